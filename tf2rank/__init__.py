@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tf2rank.agreement.verification import verify
     from tf2rank.ir.tensor import Tensor
     from tf2rank.model import Model, convert, load
-    from tf2rank.vespa.parser import evaluate
+    from tf2rank.vespa.expression.parser import evaluate
 
 __all__ = ["Error", "Model", "Tensor", "convert", "evaluate", "load", "verify"]
 
@@ -17,7 +17,7 @@ _MODULES = {
     "Model": "model",
     "Tensor": "ir.tensor",
     "convert": "model",
-    "evaluate": "vespa.parser",
+    "evaluate": "vespa.expression.parser",
     "load": "model",
     "verify": "agreement.verification",
 }

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tf2rank.passes.gradient.inputs import InputGradients
     from tf2rank.runtime.scorer import Scorer
     from tf2rank.savedmodel import SavedModel
-    from tf2rank.vespa.feeder import Feeder
+    from tf2rank.vespa.application.feeder import Feeder
 
 FilePath = str | PathLike[str]
 Engine = Literal["compiled", "numpy"]
@@ -82,7 +82,7 @@ class Model:
         return feeder.queries(feeder.read(queries))
 
     def _feeder(self, side: Side) -> Feeder:
-        from tf2rank.vespa.feeder import Feeder
+        from tf2rank.vespa.application.feeder import Feeder
 
         if side not in self._feeders:
             self._feeders[side] = Feeder(self._package, self._encoder, side)
@@ -146,7 +146,7 @@ def packaged(
     if search:
         deployment = replace(deployment, nearest_neighbor=(search.field, search.query), distance_metric=search.metric)
     if into is not None:
-        from tf2rank.vespa.schemas import fitted_to
+        from tf2rank.vespa.application.schemas import fitted_to
 
         deployment = fitted_to(deployment, into, schema)
     source = replace(options, tags=saved.tags, signature=imported.endpoints.signature)
@@ -155,6 +155,6 @@ def packaged(
 
 def load(folder: FilePath, *, threads: int = 1, engine: Engine = "compiled", name: str | None = None) -> Model:
     """Open a package. `name` picks one of several models that were added to the same application."""
-    from tf2rank.vespa.reader import read_package
+    from tf2rank.vespa.package.reader import read_package
 
     return Model(read_package(folder, name), engine, threads)

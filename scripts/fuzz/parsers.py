@@ -14,7 +14,7 @@ from tf2rank.datafiles import read_rows, source, tfrecord
 from tf2rank.encoding.interface import SignatureInput
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, serialized_feature
 from tf2rank.encoding.records.parser import Parser
-from tf2rank.vespa import constants
+from tf2rank.vespa.package import constants
 
 TENSORS = {
     "a": "2",

@@ -13,7 +13,7 @@ from tf2rank.ir import build
 from tf2rank.ir.nodes import Constant, Index, Input, Number, Reduce, Rename, originating_in
 from tf2rank.ir.tensor import MappedRows, Tensor
 from tf2rank.ir.types import SCALAR, parse_type, tensor_type
-from tf2rank.vespa.parser import parse_expression
+from tf2rank.vespa.expression.parser import parse_expression
 
 TYPES = {
     "s": "double",

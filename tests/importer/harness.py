@@ -26,7 +26,7 @@ import tf2rank
 from tests.importer.inputs import Given, as_sparse, flat_values, rows
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.importer import registry
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.package.reader import read_package
 
 v1 = tf.compat.v1
 

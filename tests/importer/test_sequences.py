@@ -14,7 +14,7 @@ from tests.importer.inputs import floats, rows, weights
 from tests.recorded import Case
 from tf2rank.ir.nodes import Call, Constant, Reduce, Side
 from tf2rank.ir.walk import postorder
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.package.reader import read_package
 
 TOKENS = np.int32([[3, 1, 4, 1], [5, 9, 0, 0], [2, 0, 6, 0], [7, 0, 0, 0]])
 

@@ -13,7 +13,7 @@ from tf2rank.passes.cost import work
 from tf2rank.passes.precompute import precompute
 from tf2rank.passes.retrieval import retrieval
 from tf2rank.vespa import Deployment, build_package
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.package.reader import read_package
 
 
 def precomputed(score, **more):

@@ -7,8 +7,8 @@ from tf2rank.encoding.interface import Form
 from tf2rank.errors import ConversionError
 from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir.nodes import Reduce
-from tf2rank.vespa.feed import feed_documents, queries
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.application.feed import feed_documents, queries
+from tf2rank.vespa.package.reader import read_package
 
 FEATURES = "[bm25(title), fieldMatch(body).completeness, attribute(price), query(boost)]"
 

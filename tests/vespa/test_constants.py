@@ -11,7 +11,7 @@ from tf2rank.ir.nodes import Constant, Reduce
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.tensor_json import read_tensor
 from tf2rank.ir.types import parse_type
-from tf2rank.vespa import constants
+from tf2rank.vespa.package import constants
 
 
 def tensor_of(type_text, blocks=700):

@@ -13,7 +13,7 @@ from tf2rank.ir.nodes import Constant, Input, Reduce, Side
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import SCALAR, parse_type
-from tf2rank.vespa.feed import feed_documents, queries
+from tf2rank.vespa.application.feed import feed_documents, queries
 
 SIDES = pytest.mark.parametrize("side", [Side.DOCUMENT, Side.QUERY])
 WORDS = ["red", "blå", 'a "b"\\', "_hex_", "7", "-9007199254740993"]

@@ -1,6 +1,6 @@
 import pytest
 
-from tf2rank.vespa.names import constant_stem, field_names, function_stem, numbered
+from tf2rank.vespa.expression.names import constant_stem, field_names, function_stem, numbered
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from tf2rank.ir.nodes import Input, Number, Reduce, Side, Slice
 from tf2rank.ir.program import Program
 from tf2rank.ir.walk import substitute
 from tf2rank.vespa import Deployment, build_package
-from tf2rank.vespa.feed import document_fields, feed_documents, queries, query_fields
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.application.feed import document_fields, feed_documents, queries, query_fields
+from tf2rank.vespa.package.reader import read_package
 
 PROFILE = "schemas/doc/model.profile"
 (EXPECTED,) = evaluate_rows([two_towers().score], two_tower_rows())

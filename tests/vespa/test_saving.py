@@ -11,8 +11,9 @@ import pytest
 from tests.vespa.models import contents, forest, package_of, two_tower_rows, two_towers
 from tf2rank.errors import PackageError
 from tf2rank.evaluator import evaluate_rows
-from tf2rank.vespa import into, saving
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.application import into
+from tf2rank.vespa.package import saving
+from tf2rank.vespa.package.reader import read_package
 
 SCHEMA = """schema product {
     document product {

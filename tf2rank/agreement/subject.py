@@ -11,7 +11,7 @@ from tf2rank.options import Options
 from tf2rank.savedmodel import SavedModel, open_saved_model
 from tf2rank.savedmodel.locate import locate
 from tf2rank.vespa import Package
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.package.reader import read_package
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from tests.vespa.models import contents, package_of, two_tower_rows, two_towers
 from tf2rank.agreement.vespa_engine import VespaRefusal, is_available, toolchain
 from tf2rank.agreement.vespa_engine.engine import run_requests
 from tf2rank.errors import SetupError
-from tf2rank.vespa.feed import feed_documents, queries
+from tf2rank.vespa.application.feed import feed_documents, queries
 
 PROFILE = "schemas/doc/model.profile"
 

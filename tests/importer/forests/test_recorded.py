@@ -8,7 +8,7 @@ from tests.recorded import Case, cases
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.ir.nodes import If
 from tf2rank.ir.walk import postorder
-from tf2rank.vespa.reader import read_package
+from tf2rank.vespa.package.reader import read_package
 
 
 @pytest.fixture(scope="module", params=cases("trees"), ids=str)

@@ -8,7 +8,7 @@ import pytest
 from tf2rank import Error, evaluate, limits
 from tf2rank.ir.nodes import Constant, Create, Input, Number
 from tf2rank.ir.types import SCALAR
-from tf2rank.vespa.parser import parse_expression, references
+from tf2rank.vespa.expression.parser import parse_expression, references
 
 INPUTS = {
     "query(a)": 2.0,

@@ -18,7 +18,7 @@ from tf2rank.ir.tensor import Array, Rows, Tensor
 from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import parse_type
 from tf2rank.vespa import Package
-from tf2rank.vespa.feed import feed_documents, is_sent, queries
+from tf2rank.vespa.application.feed import feed_documents, is_sent, queries
 
 SCORE = "tf2rank:score"
 EXPLANATION = "tf2rank:explanation:"  # followed by the explanation's name

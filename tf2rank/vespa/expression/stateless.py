@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from tf2rank.ir.nodes import Call, Constant, Generate, Input, Map, Node, Parameter, Reduce, Slice
 from tf2rank.ir.walk import postorder
-from tf2rank.vespa.printer import Piece, Printer
+from tf2rank.vespa.expression.printer import Piece, Printer
 
 
 class _JavaPrinter(Printer):

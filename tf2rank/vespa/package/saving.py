@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tf2rank.errors import PackageError
-from tf2rank.vespa.layout import MANIFEST, Layout
-from tf2rank.vespa.manifest import open_manifest
+from tf2rank.vespa.package.layout import MANIFEST, Layout
+from tf2rank.vespa.package.manifest import open_manifest
 
 if TYPE_CHECKING:
-    from tf2rank.vespa.package import Package
+    from tf2rank.vespa.package.package import Package
 
 EDITED = "tf2rank-edited"  # where files go that the user changed and that had to make way
 _STAGING = ".tf2rank-staging-"

@@ -34,8 +34,8 @@ from tf2rank.ir.nodes import (
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import CellType, tensor_type
 from tf2rank.ir.walk import postorder, rebuilt
-from tf2rank.vespa.addresses import portable_create, portable_slice
-from tf2rank.vespa.bounds import BOOLEAN, DOUBLE, TENSOR, Facts, holds_a_float, is_truth
+from tf2rank.vespa.expression.addresses import portable_create, portable_slice
+from tf2rank.vespa.expression.bounds import BOOLEAN, DOUBLE, TENSOR, Facts, holds_a_float, is_truth
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _SYMMETRIC = frozenset({"+", "*", "==", "!=", "&&", "||", "hamming"})

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from tf2rank.errors import ExpressionError
 from tf2rank.ir.nodes import Node
-from tf2rank.vespa.parser.tokens import Tokens
+from tf2rank.vespa.expression.parser.tokens import Tokens
 
 Result = TypeVar("Result")
 

@@ -13,8 +13,8 @@ from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.walk import inputs_of
-from tf2rank.vespa import feed
-from tf2rank.vespa.package import Package
+from tf2rank.vespa.application import feed
+from tf2rank.vespa.package.package import Package
 
 
 class Feeder:

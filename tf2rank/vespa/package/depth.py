@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tf2rank.ir.nodes import Node
-from tf2rank.vespa.cutting import chain_length
+from tf2rank.vespa.expression.outlining import chain_length
 
 # The importer names what a loop's turn makes LOOP/TURN/NODE.
 _IN_A_TURN = re.compile(r"(.+?)/(\d{1,9})/")

@@ -7,9 +7,9 @@ patterns only within one. So where the cuts fall decides the speed, and also how
 from collections.abc import Collection, Sequence
 
 from tf2rank.ir.nodes import Call, Generate, If, Member, Node, Number, Reduce, Side, Slice
-from tf2rank.vespa.forests import Forests, comparison_of
-from tf2rank.vespa.names import layer_of
-from tf2rank.vespa.portable import is_scalar_operation
+from tf2rank.vespa.expression.forests import Forests, comparison_of
+from tf2rank.vespa.expression.names import layer_of
+from tf2rank.vespa.expression.portable import is_scalar_operation
 
 # Deploy's time doubles with each tensor function inside another, and parsers recurse on parentheses.
 MAX_TENSOR_NESTING = 10

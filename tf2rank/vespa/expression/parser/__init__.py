@@ -13,9 +13,9 @@ from tf2rank.evaluator import evaluate_tensor
 from tf2rank.ir.nodes import Input, Node
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import SCALAR
-from tf2rank.vespa.parser.expression import parse
-from tf2rank.vespa.parser.forms import FORMS
-from tf2rank.vespa.parser.tokens import Tokens, is_name
+from tf2rank.vespa.expression.parser.expression import parse
+from tf2rank.vespa.expression.parser.forms import FORMS
+from tf2rank.vespa.expression.parser.tokens import Tokens, is_name
 
 __all__ = ["evaluate", "parse_expression", "references"]
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from tf2rank.encoding.manifest import dump_interface
 from tf2rank.version import VERSION
-from tf2rank.vespa.constants import binary_chunks, json_chunks, suits_json
+from tf2rank.vespa.package.constants import binary_chunks, json_chunks, suits_json
 
 if TYPE_CHECKING:
-    from tf2rank.vespa.package import Package
+    from tf2rank.vespa.package.package import Package
 
 FORMAT = 1
 MANIFEST = "tf2rank.json"

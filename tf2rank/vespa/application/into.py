@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from tf2rank.errors import PackageError
-from tf2rank.vespa.bindings import can_stand_for
-from tf2rank.vespa.layout import ADDED_MODELS, MANIFEST, Layout
-from tf2rank.vespa.manifest import inside, manifest_named_by, open_manifest
-from tf2rank.vespa.package import Package
-from tf2rank.vespa.saving import digest_of, place_for_edited, write_file
-from tf2rank.vespa.schemas import choose_schema, fitted_to, schema_fields, without_comments
+from tf2rank.vespa.application.schemas import choose_schema, fitted_to, schema_fields, without_comments
+from tf2rank.vespa.package.bindings import can_stand_for
+from tf2rank.vespa.package.layout import ADDED_MODELS, MANIFEST, Layout
+from tf2rank.vespa.package.manifest import inside, manifest_named_by, open_manifest
+from tf2rank.vespa.package.package import Package
+from tf2rank.vespa.package.saving import digest_of, place_for_edited, write_file
 
 _STAMP_LENGTH = 10
 

@@ -32,7 +32,7 @@ from tf2rank.ir.nodes import (
 )
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import TensorType
-from tf2rank.vespa.addresses import is_plain_label
+from tf2rank.vespa.expression.addresses import is_plain_label
 
 # Pieces of text in one function. Only a value that cannot be named, yet is used over and over, comes near it.
 MAX_PIECES = 50_000_000

@@ -8,10 +8,10 @@ from tf2rank.errors import ExpressionError
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.types import CELL_TYPES, SCALAR, CellType, TensorType
-from tf2rank.vespa.parser import composites
-from tf2rank.vespa.parser.reader import Reader, Reading, Scope
-from tf2rank.vespa.parser.tensors import read_type
-from tf2rank.vespa.parser.tokens import is_number, number_of
+from tf2rank.vespa.expression.parser import composites
+from tf2rank.vespa.expression.parser.reader import Reader, Reading, Scope
+from tf2rank.vespa.expression.parser.tensors import read_type
+from tf2rank.vespa.expression.parser.tokens import is_number, number_of
 
 Form: TypeAlias = Callable[[Reader, str], Reading[Node]]  # starts at the parenthesis after its name
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from tf2rank.encoding.interface import Interface
 from tf2rank.errors import ConversionError
-from tf2rank.vespa.bindings import bind
-from tf2rank.vespa.deployment import Deployment
-from tf2rank.vespa.fields import Source, Wiring, default_of, wire, wire_stateless
+from tf2rank.vespa.package.bindings import bind
+from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.fields import Source, Wiring, default_of, wire, wire_stateless
 
 
 def wire_all(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tf2rank.errors import ExpressionError, PackageError
 from tf2rank.ir.types import parse_type
-from tf2rank.vespa.deployment import Deployment
+from tf2rank.vespa.package.deployment import Deployment
 
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|#.*')
 _FIELD = re.compile(r"(?<![\w-])field\s+(\w+)\s+type\s+(tensor\s*(?:<\s*\w+\s*>)?\s*\([^()]*\)|[\w<>,\s]{1,200}?)\s*\{")

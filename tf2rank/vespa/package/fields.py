@@ -13,7 +13,7 @@ from tf2rank.encoding.labels import MARKER
 from tf2rank.evaluator import row_of
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array, Tensor
-from tf2rank.vespa.printer import number_text, shortest
+from tf2rank.vespa.expression.printer import number_text, shortest
 
 # What is fed for an empty string where an unset field would get a default, since Vespa cannot tell the two apart.
 EMPTY_STRING = MARKER

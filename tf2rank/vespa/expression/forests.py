@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2rank.ir.nodes import Call, If, Input, Member, Node, Number, originating_in
 from tf2rank.ir.walk import postorder, rebuilt
-from tf2rank.vespa.bounds import holds_a_float, is_truth
+from tf2rank.vespa.expression.bounds import holds_a_float, is_truth
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Node
-from tf2rank.vespa.names import BUILT_IN, LONGEST, is_identifier
+from tf2rank.vespa.expression.names import BUILT_IN, LONGEST, is_identifier
 
 DISTANCE_METRICS = ("dotproduct", "angular", "prenormalized-angular", "euclidean")
 

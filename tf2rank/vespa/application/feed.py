@@ -14,9 +14,9 @@ from tf2rank.ir.tensor import Rows, Tensor
 from tf2rank.ir.tensor_json import write_short, write_verbose
 from tf2rank.ir.types import parse_type
 from tf2rank.ir.walk import inputs_of
-from tf2rank.vespa.fields import EMPTY_STRING, Source, Wiring
-from tf2rank.vespa.package import Package
-from tf2rank.vespa.printer import shortest
+from tf2rank.vespa.expression.printer import shortest
+from tf2rank.vespa.package.fields import EMPTY_STRING, Source, Wiring
+from tf2rank.vespa.package.package import Package
 
 TARGET_HITS = 100
 _LONG_RANGE = (-(2**63), 2**63 - 1)

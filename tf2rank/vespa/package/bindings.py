@@ -11,9 +11,9 @@ from tf2rank.ir.nodes import Call, Create, If, Input, Node, Number, Side
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import SCALAR, TensorType, parse_type, tensor_type
 from tf2rank.ir.walk import postorder, substitute
-from tf2rank.vespa.fields import Source, Wiring, attribute_type, is_float_scalar, wire
-from tf2rank.vespa.portable import portable
-from tf2rank.vespa.printer import Printer
+from tf2rank.vespa.expression.portable import portable
+from tf2rank.vespa.expression.printer import Printer
+from tf2rank.vespa.package.fields import Source, Wiring, attribute_type, is_float_scalar, wire
 
 _FED = re.compile(r"(attribute|query)\(([A-Za-z_]\w*)\)", re.ASCII)
 _OF_ARRAY = re.compile(r"attribute\(([A-Za-z_]\w*)(,\d+\)|\)\.count)", re.ASCII)
@@ -121,7 +121,7 @@ def _items(text: str) -> list[str]:
 
 
 def _parsed(text: str, known: Mapping[str, str]) -> Node:
-    from tf2rank.vespa.parser import parse_expression
+    from tf2rank.vespa.expression.parser import parse_expression
 
     return parse_expression(text, lambda feature: Input(feature, _type_of(feature, known)))
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tf2rank.errors import PackageError
-from tf2rank.vespa.layout import FORMAT, MANIFEST, SIGNATURE
+from tf2rank.vespa.package.layout import FORMAT, MANIFEST, SIGNATURE
 
 
 def inside(folder: Path, relative: object) -> Path:

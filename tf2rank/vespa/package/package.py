@@ -15,10 +15,10 @@ from tf2rank.encoding.manifest import dump_interface, load_interface
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Side, originating_in
 from tf2rank.ir.program import Program
-from tf2rank.vespa.deployment import Deployment
-from tf2rank.vespa.fields import Source, Wiring
-from tf2rank.vespa.functions import LONG_CHAIN, MAX_CHAIN, Listing, list_functions
-from tf2rank.vespa.wirings import sources_to_declare, wire_all
+from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.fields import Source, Wiring
+from tf2rank.vespa.package.functions import LONG_CHAIN, MAX_CHAIN, Listing, list_functions
+from tf2rank.vespa.package.wirings import sources_to_declare, wire_all
 
 
 def build_package(program: Program, interface: Interface, deployment: Deployment, source: Mapping[str, Any]) -> Package:
@@ -161,7 +161,7 @@ class Package:
     @cached_property
     def function_nodes(self) -> dict[str, Node]:
         """Each function as parsed from its text. One that stands for a field is that field's `Input`."""
-        from tf2rank.vespa.parser import parse_expression
+        from tf2rank.vespa.expression.parser import parse_expression
 
         fields = {field.name: field for field in self.interface.fields}
         known: dict[str, Node] = {f"constant({name})": node for name, node in self.constants.items()}
@@ -201,13 +201,13 @@ class Package:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a whole application, in place of an earlier one of ours if there is one."""
-        from tf2rank.vespa.saving import save
+        from tf2rank.vespa.package.saving import save
 
         self.warnings.extend(save(self, Path(folder)))
 
     def save_into(self, application: str | PathLike[str], schema: str | None = None) -> list[str]:
         """Add the model to an application. Returns the declarations of the fields that its schema lacks."""
-        from tf2rank.vespa.into import save_into
+        from tf2rank.vespa.application.into import save_into
 
         return save_into(self, Path(application), schema)
 

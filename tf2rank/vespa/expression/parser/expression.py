@@ -6,10 +6,10 @@ from typing import Any
 from tf2rank import limits
 from tf2rank.errors import ExpressionError
 from tf2rank.ir.nodes import COMPARISONS, Call, Member, Node, Number
-from tf2rank.vespa.parser import tensors
-from tf2rank.vespa.parser.forms import FORMS, SCALAR_FORMS
-from tf2rank.vespa.parser.reader import Reader, Reading
-from tf2rank.vespa.parser.tokens import END, hash_of, is_number, is_string, is_word, number_of, string_of
+from tf2rank.vespa.expression.parser import tensors
+from tf2rank.vespa.expression.parser.forms import FORMS, SCALAR_FORMS
+from tf2rank.vespa.expression.parser.reader import Reader, Reading
+from tf2rank.vespa.expression.parser.tokens import END, hash_of, is_number, is_string, is_word, number_of, string_of
 
 _CONSTRUCT, _COMPARISON, _POWER, _PREFIX = 0, 3, 6, 7
 _PRECEDENCE = {"||": 1, "&&": 2, "in": _COMPARISON, "+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "^": _POWER}

@@ -13,7 +13,7 @@ from tf2rank.ir.build import cast, unused_name
 from tf2rank.ir.nodes import Call, Constant, Create, If, Node, Number, Reduce, Slice
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import tensor_type
-from tf2rank.vespa.bounds import Facts
+from tf2rank.vespa.expression.bounds import Facts
 
 JAVA_LIMIT = 2**31 - 1
 _DIGIT_BASE = 2**30

@@ -12,14 +12,14 @@ from tf2rank.encoding.interface import Interface
 from tf2rank.encoding.manifest import load_interface
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.types import parse_type
-from tf2rank.vespa.constants import read_constant
-from tf2rank.vespa.deployment import Deployment
-from tf2rank.vespa.functions import Listing, Outline
-from tf2rank.vespa.layout import MANIFEST
-from tf2rank.vespa.manifest import Manifest, added_models, existing_file, inside, open_manifest, read_bytes
-from tf2rank.vespa.names import is_identifier
-from tf2rank.vespa.package import Package
-from tf2rank.vespa.saving import digest_of
+from tf2rank.vespa.expression.names import is_identifier
+from tf2rank.vespa.package.constants import read_constant
+from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.functions import Listing, Outline
+from tf2rank.vespa.package.layout import MANIFEST
+from tf2rank.vespa.package.manifest import Manifest, added_models, existing_file, inside, open_manifest, read_bytes
+from tf2rank.vespa.package.package import Package
+from tf2rank.vespa.package.saving import digest_of
 
 _COMMENT = re.compile(r"#.*")
 _CONSTANT = re.compile(r"^[ \t]*(\w+)[ \t]+(tensor[^:\n]{0,2000}):[ \t]*file:[ \t]*(\S+)", re.MULTILINE)

@@ -11,16 +11,25 @@ from tf2rank.ir.nodes import Constant, Generate, Input, Node, Number, Side, Slic
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.walk import inputs_of, postorder
-from tf2rank.vespa.cutting import chain_length, choose_functions
-from tf2rank.vespa.deployment import Deployment
-from tf2rank.vespa.depth import LongLoop, long_loop
-from tf2rank.vespa.fields import DEFAULT_CONSTANT, Wiring, is_float_scalar
-from tf2rank.vespa.forests import Forests, gather_forests, is_exact_in_float
-from tf2rank.vespa.names import BUILT_IN, Namer, constant_stem, field_names, function_stem, layer_of, numbered, word
-from tf2rank.vespa.portable import portable
-from tf2rank.vespa.printer import Printer, fits_in_text
-from tf2rank.vespa.stateless import StatelessPrinter
-from tf2rank.vespa.wirings import wire_all
+from tf2rank.vespa.expression.forests import Forests, gather_forests, is_exact_in_float
+from tf2rank.vespa.expression.names import (
+    BUILT_IN,
+    Namer,
+    constant_stem,
+    field_names,
+    function_stem,
+    layer_of,
+    numbered,
+    word,
+)
+from tf2rank.vespa.expression.outlining import chain_length, choose_functions
+from tf2rank.vespa.expression.portable import portable
+from tf2rank.vespa.expression.printer import Printer, fits_in_text
+from tf2rank.vespa.expression.stateless import StatelessPrinter
+from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.depth import LongLoop, long_loop
+from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Wiring, is_float_scalar
+from tf2rank.vespa.package.wirings import wire_all
 
 COMFORTABLE_CHAIN, LONG_CHAIN, MAX_CHAIN = 100, 200, 255
 
@@ -85,7 +94,7 @@ def list_functions(program: Program, interface: Interface, deployment: Deploymen
     except TooDeep as error:
         if error.loop is None:
             raise
-    from tf2rank.vespa.shortening import shortened
+    from tf2rank.vespa.expression.rematerialisation import shortened
 
     return listed(*gather_forests(shortened(roots, forests.order, choose_functions(roots, forests, sparing=True))))
 

@@ -13,8 +13,8 @@ from tf2rank.ir.cells import to_cells
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import CELL_TYPES, CellType, Dimension, TensorType, tensor_type
-from tf2rank.vespa.parser.reader import Reader, Reading
-from tf2rank.vespa.parser.tokens import is_number, is_string, is_word, number_of
+from tf2rank.vespa.expression.parser.reader import Reader, Reading
+from tf2rank.vespa.expression.parser.tokens import is_number, is_string, is_word, number_of
 
 _Address: TypeAlias = Mapping[str, str | int]
 

@@ -1,0 +1,1 @@
+"""The user's application: its schemas, and the JSON that feeds and queries it."""

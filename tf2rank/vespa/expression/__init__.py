@@ -1,0 +1,1 @@
+"""Ranking expressions: nodes to text, and text to nodes."""

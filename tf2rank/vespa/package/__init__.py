@@ -1,0 +1,1 @@
+"""A model's own files: the profile, the constants and the manifest, written and read back."""
