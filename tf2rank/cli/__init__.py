@@ -15,6 +15,7 @@ from tf2rank.version import VERSION
 
 COMMANDS = ("convert", "verify", "inspect", "score", "encode", "explain")
 BAD_INPUT = 2
+INTERRUPTED = 130  # as a shell reports SIGINT; 1 would read as a disagreement
 
 
 class _Commands(click.Group):
@@ -42,6 +43,9 @@ class _Commands(click.Group):
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
+        except KeyboardInterrupt:
+            tell("Interrupted.")
+            ctx.exit(INTERRUPTED)
         except (Error, OSError) as error:
             tell(f"Error: {error}")
         except MemoryError:
@@ -52,7 +56,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(VERSION, prog_name="tf2rank")
 def main() -> None:
-    """Compile TensorFlow SavedModels to Vespa ranking expressions, and prove that they agree.
+    """Compile TensorFlow SavedModels to Vespa ranking expressions, and compare them with TensorFlow.
 
     \b
     Example:
