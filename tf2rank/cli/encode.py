@@ -4,7 +4,7 @@ import click
 
 from tf2rank.cli.terminal import progress_through
 from tf2rank.model import load
-from tf2rank.streaming import write_feed, write_queries
+from tf2rank.streaming.feeding import write_feed, write_queries
 
 
 @click.command()

@@ -4,7 +4,7 @@ import click
 
 from tf2rank.cli.terminal import progress_through
 from tf2rank.model import load
-from tf2rank.streaming import write_scores
+from tf2rank.streaming.scoring import write_scores
 
 
 @click.command()

@@ -1,0 +1,1 @@
+"""Scoring and encoding a file of rows, a chunk at a time."""
