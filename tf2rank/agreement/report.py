@@ -33,16 +33,21 @@ class Report:
     worst_rows: list[WorstRow]
     first_difference: FirstDifference | None
     warnings: list[str]
+    strict: bool  # a warning fails the verification
 
     _scores: list[tuple[float, float, bool]] = field(compare=False)
     _package: Package = field(compare=False)
 
     @property
     def verdict(self) -> Literal["agree", "differ", "inconclusive"]:
-        one_sided = self.refused["ours"].count or self.refused["tensorflow"].count
-        if one_sided or not all(output.agrees for output in (*self.outputs, *self.gradients)):
+        if self.has_differences or (self.strict and self.warnings):
             return "differ"
         return "agree" if self.rows and not self.undecided_outputs else "inconclusive"
+
+    @property
+    def has_differences(self) -> bool:
+        one_sided = self.refused["ours"].count or self.refused["tensorflow"].count
+        return bool(one_sided) or not all(output.agrees for output in (*self.outputs, *self.gradients))
 
     @property
     def undecided_outputs(self) -> list[str]:

@@ -43,6 +43,7 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     gradients: bool = False,
+    strict: bool = False,
     op_libraries: Sequence[FilePath] = (),
     cuts: Sequence[str] | None = None,
     progress: Callable[[int], None] | None = None,
@@ -94,6 +95,7 @@ def verify(
         worst_rows=comparison.worst,
         first_difference=outcome.first_difference,
         warnings=_warnings(subject, comparison, outcome),
+        strict=strict,
         _scores=comparison.scores,
         _package=subject.package,
     )

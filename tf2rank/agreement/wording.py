@@ -26,6 +26,8 @@ def headline(report: Report) -> str:
             return "Nothing was verified: there is no row that the model accepts. Give valid rows with --inputs FILE."
         names = ", ".join(map(repr, report.undecided_outputs))
         return f"Too much of {names} is NaN or near-ties to be verified. Give other rows with --inputs FILE."
+    if not report.has_differences:
+        return f"No row differs from TensorFlow, but --strict fails on {counted(len(report.warnings), 'warning')}."
     one_sided = report.refused["ours"].count + report.refused["tensorflow"].count
     if not report.differing_rows + one_sided:
         return "The gradients differ from TensorFlow's."

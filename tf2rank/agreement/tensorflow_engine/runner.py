@@ -21,6 +21,7 @@ from tf2rank.savedmodel import SavedModel
 
 _NO_KERNEL = re.compile("No OpKernel|No registered|not registered|NodeDef")
 _LONGEST_MESSAGE = 400
+_FOREST_LIBRARIES = ("ydf_tf", "tensorflow_decision_forests")
 
 
 class CannotRun(SetupError):
@@ -112,13 +113,14 @@ class Runner:
         return location
 
     def _require_ops(self, ops: set[str]) -> None:
-        if any(op.startswith("SimpleML") and not _is_registered(op) for op in ops):
-            with suppress(Exception):  # it fails in many ways beside a TensorFlow that it was not built for
-                import_module("tensorflow_decision_forests")
+        for library in _FOREST_LIBRARIES:
+            if any(op.startswith("SimpleML") and not _is_registered(op) for op in ops):
+                with suppress(Exception):  # it fails in many ways beside a TensorFlow that it was not built for
+                    import_module(library)
         if unknown := sorted(op for op in ops if not _is_registered(op)):
-            raise self._cannot_run(
-                f"it does not have the op {', '.join(unknown)}", "Load the kernel with --op-library FILE.so, or compare"
-            )
+            is_forest = all(op.startswith("SimpleML") for op in unknown)
+            remedy = "Install ydf-tf" if is_forest else "Load the kernel with --op-library FILE.so"
+            raise self._cannot_run(f"it does not have the op {', '.join(unknown)}", f"{remedy}, or compare")
 
     def _differentiate(self, output: str, of: Sequence[str]) -> tuple[Any, dict[str, Any]]:
         tf, graph = self._tf, self._graph
