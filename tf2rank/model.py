@@ -117,6 +117,7 @@ def convert(
     nearest_neighbor: bool = False,
     stateless: bool = False,
     json_constants: bool = False,
+    log_features: bool = False,
 ) -> Model:
     """Convert a SavedModel. Each keyword is the option of `tf2rank convert` with that name; see docs/reference.md."""
     options = Options.of(**{key: value for key, value in locals().items() if key != "saved_model"})
@@ -143,6 +144,7 @@ def packaged(
 
     program, interface, search = prepare(imported.sealed, imported.interface, options)
     deployment = Deployment(options.name, options.bind, options.stateless, options.json_constants, options.rerank_count)
+    deployment = replace(deployment, log_features=options.log_features)
     if search:
         deployment = replace(deployment, nearest_neighbor=(search.field, search.query), distance_metric=search.metric)
     if into is not None:

@@ -44,6 +44,7 @@ class Options:
     nearest_neighbor: bool = False
     stateless: bool = False
     json_constants: bool = False
+    log_features: bool = False
 
     @staticmethod
     def of(**keywords: Any) -> Options:

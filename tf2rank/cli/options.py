@@ -79,6 +79,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     _flag("--precompute", "Store the document-only work in fields that `encode` fills."),
     _flag("--nearest-neighbor", "Index the stored vector of a dot product or cosine, for retrieval."),
     _flag("--explain", "Return each feature's contribution with every hit, as summary-features."),
+    _flag("--log-features", "Return the model's inputs with every hit, as match-features."),
     _flag("--stateless", "Write a model for Vespa's model-evaluation API instead of a rank profile."),
     _flag("--json-constants", "Write all weights as JSON instead of Vespa's binary format."),
     click.option(

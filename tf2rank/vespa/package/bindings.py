@@ -53,8 +53,10 @@ def _bind(field: Field, text: str, known: Mapping[str, str], default: Array | No
             raise ExpressionError(f"it is of type {declared}, but the model takes {wiring.sources[0].type}")
     # Where the field's cells are just features, `fed` says which cell each feature holds; None is all of them.
     fed: dict[str, int | None] = {}
+    cells: tuple[str, ...] = ()
     if text.startswith("[") and text.endswith("]"):
-        items = [_parsed(item, known) for item in _items(text[1:-1])]
+        cells = tuple(item.strip() for item in _items(text[1:-1]))
+        items = [_parsed(item, known) for item in cells]
         node = _from_list(field, items)
         fed = {item.name: cell for cell, item in enumerate(items) if isinstance(item, Input)}
         fed = fed if len(fed) == len(items) else {}
@@ -77,7 +79,8 @@ def _bind(field: Field, text: str, known: Mapping[str, str], default: Array | No
         for source in sources
         if not source.name and not _NEEDS_NO_FIELD.fullmatch(source.feature)
     )
-    return Wiring(field, _text(rounded_to_float(node) if is_float_scalar(field) else node), sources, warnings=warnings)
+    expression = _text(rounded_to_float(node) if is_float_scalar(field) else node)
+    return Wiring(field, expression, sources, warnings=warnings, cells=cells)
 
 
 def _with_defaults(node: Node, fed: Mapping[str, int | None], default: Array) -> Node:

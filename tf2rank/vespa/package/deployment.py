@@ -9,6 +9,18 @@ from tf2rank.vespa.expression.names import BUILT_IN, LONGEST, is_identifier
 
 DISTANCE_METRICS = ("dotproduct", "angular", "prenormalized-angular", "euclidean")
 
+# What the first release knows. It refuses any other entry, so a manifest keeps the later ones apart.
+FIRST_ENTRIES = (
+    "name",
+    "bindings",
+    "stateless",
+    "json_constants",
+    "rerank_count",
+    "distance_metric",
+    "schema",
+    "declared",
+)
+
 
 @dataclass(frozen=True)
 class Deployment:
@@ -27,6 +39,8 @@ class Deployment:
     # The types that an existing schema gives its features, such as {"attribute(price)": "float"}; see `fitted_to`.
     declared: Mapping[str, str] = field(default_factory=dict)
 
+    log_features: bool = False  # return the model's inputs as match-features
+
     def __post_init__(self) -> None:
         for what, name in (("model", self.name), ("schema", self.schema)):
             if not is_identifier(name) or len(name) > LONGEST:
@@ -40,8 +54,8 @@ class Deployment:
             raise ConversionError(f"the rerank count must be a positive number of hits, not {self.rerank_count}")
         if self.distance_metric not in DISTANCE_METRICS:
             raise ConversionError(f"the distance metric must be one of {', '.join(DISTANCE_METRICS)}")
-        if self.stateless and (self.bindings or self.rerank_count or self.nearest_neighbor):
+        if self.stateless and (self.bindings or self.rerank_count or self.nearest_neighbor or self.log_features):
             raise ConversionError(
                 "a stateless model has no documents, rank features or phases; leave out --stateless, or else the "
-                "bindings, the rerank count and the nearest-neighbour index"
+                "options for bindings, phases, logged features and the nearest-neighbour index"
             )

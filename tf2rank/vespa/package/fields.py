@@ -19,7 +19,7 @@ from tf2rank.vespa.expression.printer import number_text, shortest
 EMPTY_STRING = MARKER
 
 # Stands for a query input that was not sent, where the default cannot be declared because it is not finite.
-_UNSENT = "-987654321098765.4"
+UNSENT = "-987654321098765.4"
 
 # In a wiring's expression, the place of the constant that holds its default.
 DEFAULT_CONSTANT = "constant(default)"
@@ -59,6 +59,7 @@ class Wiring:
     sources: tuple[Source, ...]
     default: Tensor | None = None  # what DEFAULT_CONSTANT stands for
     warnings: tuple[str, ...] = ()
+    cells: tuple[str, ...] = ()  # what each cell is bound to, if the binding is a list
 
     @property
     def is_bare(self) -> bool:
@@ -122,8 +123,8 @@ def _wire_query(field: Field, name: str, default: Array | None) -> Wiring:
     if default is not None and np.isfinite(default).all():
         literal = _declared_value(shortest(default).reshape(default.shape))
     elif default is not None and field.type.is_scalar:
-        literal = _UNSENT
-        expression = f"if({feature} == {_UNSENT}, {number_text(float(default))}, {expression})"
+        literal = UNSENT
+        expression = f"if({feature} == {UNSENT}, {number_text(float(default))}, {expression})"
     elif default is not None:
         warnings.append(_lost_default(feature))
     source = Source(feature, str(field.type), name, default=literal)

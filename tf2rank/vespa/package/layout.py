@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tf2rank.encoding.manifest import dump_interface
 from tf2rank.version import VERSION
 from tf2rank.vespa.package.constants import binary_chunks, json_chunks, suits_json
+from tf2rank.vespa.package.deployment import FIRST_ENTRIES, Deployment
 
 if TYPE_CHECKING:
     from tf2rank.vespa.package.package import Package
@@ -103,13 +104,18 @@ class Layout:
 
     def manifest_content(self, digests: Mapping[str, str]) -> bytes:
         package = self.package
-        options = {key: value for key, value in vars(package.options).items() if key != "nearest_neighbor"}
+        options = {key: getattr(package.options, key) for key in FIRST_ENTRIES}
+        blank = vars(Deployment())
+        later = {
+            key: value for key, value in vars(package.options).items() if key not in options and value != blank[key]
+        }
         options.update(bindings=dict(package.options.bindings), declared=dict(package.options.declared))
         manifest = {
             "format": FORMAT,
             "written_by": f"tf2rank {VERSION}",
             "source": package.source,
             "deployment": options,
+            "settings": later,
             "indexed_field": package.indexed_field,
             "main": self.main,
             "precomputed": self.offline_path,
@@ -183,7 +189,7 @@ class Layout:
         results = [name for name in package.result_functions.values() if name != score]
         explanations = list(package.explanation_functions.values())
         # Summary-features are computed only for the hits that are returned, so they cost the ranking nothing.
-        parts += _section("match-features", [] if score else results)
+        parts += _section("match-features", [*([] if score else results), *package.features_to_log])
         parts += _section("summary-features", [*results, *explanations] if score else explanations)
         fast_forest = ["vespa.eval.use_fast_forest: true"] if package.listing.outline.fast_forest else []
         return parts + _section("rank-properties", fast_forest)

@@ -18,6 +18,7 @@ from tf2rank.ir.program import Program
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring
 from tf2rank.vespa.package.functions import LONG_CHAIN, MAX_CHAIN, Listing, list_functions
+from tf2rank.vespa.package.logged import Logged, features_to_log, logged_features
 from tf2rank.vespa.package.wirings import sources_to_declare, wire_all
 
 
@@ -102,6 +103,19 @@ class Package:
         """For each field that Vespa sees: its feature, such as attribute(x), or what it is bound to."""
         bindings = self.options.bindings
         return {name: bindings.get(name) or wiring.sources[0].feature for name, wiring in self.wirings.items()}
+
+    @property
+    def logged(self) -> list[Logged]:
+        """Which match-feature holds which field or cell. Any profile that lists these logs the model's inputs."""
+        return [] if self.options.stateless else logged_features(self.wirings, self.listing.outline.inputs)
+
+    @property
+    def features_to_log(self) -> list[str]:
+        """Beside a later phase's relevance, the score tells the hits that were reranked from the others."""
+        if not self.options.log_features:
+            return []
+        score = [self.score_function] if self.score_function and self.options.rerank_count else []
+        return [*features_to_log(self.wirings, self.listing.outline.inputs), *score]
 
     @property
     def indexed_source(self) -> Source | None:

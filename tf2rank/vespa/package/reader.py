@@ -14,7 +14,7 @@ from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.types import parse_type
 from tf2rank.vespa.expression.names import is_identifier
 from tf2rank.vespa.package.constants import read_constant
-from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.deployment import FIRST_ENTRIES, Deployment
 from tf2rank.vespa.package.functions import Listing, Outline
 from tf2rank.vespa.package.layout import MANIFEST
 from tf2rank.vespa.package.manifest import Manifest, added_models, existing_file, inside, open_manifest, read_bytes
@@ -36,7 +36,9 @@ def read_package(folder: str | PathLike[str], name: str | None = None, *, check_
     manifest = _choose_manifest(root, name)
     content = manifest.content
     try:
-        options, outline = _typed(Deployment, content["deployment"]), _typed(Outline, content["outline"])
+        later = {key: value for key, value in vars(Deployment()).items() if key not in FIRST_ENTRIES}
+        options = _typed(Deployment, {**later, **content.get("settings", {}), **content["deployment"]})
+        outline = _typed(Outline, content["outline"])
         interface = load_interface(content["interface"], lambda file: read_bytes(root, f"{content['encoding']}/{file}"))
         listing = Listing(outline, {}, {})
         main = _read_definitions(root, content["main"], listing)
