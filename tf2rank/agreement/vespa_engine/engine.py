@@ -1,8 +1,6 @@
 """Deploys a package, feeds it, queries it and evaluates it, all in Vespa's own Java code."""
 
 import json
-import os
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -12,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from tf2rank.agreement.vespa_engine.process import ask
-from tf2rank.errors import Error, PackageError
+from tf2rank.agreement.vespa_engine.stacks import overflow_message, stack_sizes
+from tf2rank.agreement.vespa_engine.upload import uploaded
+from tf2rank.errors import Error
 from tf2rank.evaluator import row_of
 from tf2rank.ir.tensor import Array, Rows, Tensor
 from tf2rank.ir.tensor_json import write_short
-from tf2rank.ir.types import parse_type
+from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa import Package
 from tf2rank.vespa.application.feed import feed_documents, is_sent, queries
 
 SCORE = "tf2rank:score"
 EXPLANATION = "tf2rank:explanation:"  # followed by the explanation's name
 
+_RELEVANCE = "tf2rank:relevance"
 _LONGEST_MESSAGE = 2000
+
+Results = dict[str, Array]
 
 
 class VespaRefusal(Error):
@@ -32,20 +35,35 @@ class VespaRefusal(Error):
 
 def run_in_vespa(
     package_folder: str | PathLike[str], package: Package, fields: Mapping[str, Rows], row_count: int
-) -> dict[str, Array]:
+) -> Results:
     """Each result by its name, as (rows, *shape); the score under SCORE; each explanation under EXPLANATION + name.
 
-    `package` is what the folder holds, and `fields` has a value for each of `package.features`.
+    `package` is what the folder holds, and `fields` has a value for each of `package.features`. The score is that of
+    the deployed profile's last phase, so it is what the hits would be ordered by.
     """
-    functions = dict(package.result_functions)
-    if package.score_function is not None:
-        functions[SCORE] = package.score_function
+    return run_in_profiles(package_folder, package, fields, row_count)[package.name]
+
+
+def run_in_profiles(
+    package_folder: str | PathLike[str], package: Package, fields: Mapping[str, Rows], row_count: int
+) -> dict[str, Results]:
+    """As `run_in_vespa`, by profile: the model's own, then each that inherits it and changes what the model reads."""
+    functions, score = dict(package.result_functions), package.score_function
+    if score is not None:
+        functions[SCORE] = score
     functions.update({EXPLANATION + name: function for name, function in package.explanation_functions.items()})
     bodies = list(queries(package, fields, row_count))
     puts = [] if package.options.stateless else list(feed_documents(package, fields, range(row_count)))
-    given = [_only_vespa_knows(package, fields, row) for row in range(len(puts))]
-    values = run_requests(package_folder, package, list(dict.fromkeys(functions.values())), puts, bodies, given)
-    return {key: values[function] for key, function in functions.items()}
+    rows = _rows(package, puts, bodies)
+    for number, row in enumerate(rows if puts else ()):
+        row.update(given=_only_vespa_knows(package, fields, number), inputs=_input_functions(package, fields, number))
+    values = _judged(package_folder, package, list(dict.fromkeys(functions.values())), rows, score is not None)
+    results = {name: {key: own[function] for key, function in functions.items()} for name, own in values.items()}
+    if (relevance := values[package.name].get(_RELEVANCE)) is not None:
+        ours = results[package.name]
+        is_moved_last = ~np.isfinite(ours[SCORE]) & (relevance == -np.inf)
+        ours[SCORE] = np.where(is_moved_last, ours[SCORE], relevance)
+    return results
 
 
 def run_requests(
@@ -54,49 +72,58 @@ def run_requests(
     functions: Sequence[str],
     puts: Sequence[Mapping[str, Any]],
     bodies: Sequence[Mapping[str, Any]],
-    given: Sequence[Mapping[str, Any]] = (),
-) -> dict[str, Array]:
-    """The value of each function for each pair of a document and a query, which may be anybody's JSON."""
+) -> Results:
+    """The value of each function for each pair of a put or update and a query, which may be anybody's JSON."""
+    return _judged(package_folder, package, functions, _rows(package, puts, bodies), False)[package.name]
+
+
+def _rows(
+    package: Package, puts: Sequence[Mapping[str, Any]], bodies: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
     if package.options.stateless:
-        rows: list[dict[str, Any]] = [{"parameters": body} for body in bodies]
-    else:
-        triples = zip(puts, bodies, given or [{}] * len(puts), strict=True)
-        rows = [
-            {"document": json.dumps(put), "query": json.dumps(body), "given": extra} for put, body, extra in triples
-        ]
-    schema = None if package.options.stateless else package.schema
-    request = {"profile": package.name, "schema": schema, "functions": functions, "rows": rows}
+        return [{"parameters": body} for body in bodies]
+    return [{"document": json.dumps(put), "query": json.dumps(body)} for put, body in zip(puts, bodies, strict=True)]
+
+
+def _judged(
+    folder: str | PathLike[str],
+    package: Package,
+    functions: Sequence[str],
+    rows: Sequence[Mapping[str, Any]],
+    with_relevance: bool,
+) -> dict[str, Results]:
+    request = {
+        "profile": package.name,
+        "schema": None if package.options.stateless else package.schema,
+        "functions": functions,
+        "relevance": _RELEVANCE if with_relevance else None,
+        "rows": rows,
+        "stacks": stack_sizes(Path(folder)),
+    }
     with tempfile.TemporaryDirectory(prefix="tf2rank-") as scratch:
-        answer = ask({**request, "folder": _copied(Path(package_folder), Path(scratch)), "scratch": scratch})
-    if "refused" in answer:
-        message = " ".join(answer["refused"].split())
+        answer = ask({**request, "folder": str(uploaded(Path(folder), Path(scratch))), "scratch": scratch})
+    if "profiles" not in answer:
+        message = overflow_message(answer["overflowed"], Path(folder)) if "overflowed" in answer else answer["refused"]
+        message = " ".join(message.split())
         if len(message) > _LONGEST_MESSAGE:
             message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
-        raise VespaRefusal(f"Vespa refuses {package_folder}, in {answer['stage']}: {message}")
-    return {name: _stacked(package, name, [row[name] for row in answer["rows"]]) for name in functions}
+        raise VespaRefusal(f"Vespa refuses {folder}, in {answer['stage']}: {message}")
+    return {
+        profile: {
+            name: _stacked(package, profile, name, [row[name] for row in found])
+            for name in (found[0] if found else functions)
+        }
+        for profile, found in answer["profiles"].items()
+    }
 
 
-def _copied(folder: Path, scratch: Path) -> str:
-    """Deployment writes files of its own into the application, so it gets a copy."""
-    left_out = shutil.ignore_patterns(".*", "models.generated")
-    try:
-        return str(shutil.copytree(folder, scratch / "application", True, left_out, _link_or_copy))
-    except OSError as error:
-        raise PackageError(f"cannot copy {folder} for Vespa to deploy: {error}") from error
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
-
-
-def _stacked(package: Package, function: str, values: Sequence[Mapping[str, Any]]) -> Array:
-    expected = package.function_nodes[function].type
+def _stacked(package: Package, profile: str, function: str, values: Sequence[Mapping[str, Any]]) -> Array:
+    expected = SCALAR if function == _RELEVANCE else package.function_nodes[function].type
     for given in dict.fromkeys(value["type"] for value in values):
         if parse_type(given).dimensions != expected.dimensions:
-            raise VespaRefusal(f"Vespa gives function {function} the type {given}, where it should have {expected}")
+            raise VespaRefusal(
+                f"in the profile {profile}, Vespa gives function {function} the type {given} instead of {expected}"
+            )
     cells = np.array([list(map(float, value["cells"])) for value in values], np.float64)
     with np.errstate(over="ignore"):
         return cells.astype(expected.dtype).reshape(len(values), *expected.shape)
@@ -112,12 +139,22 @@ def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) ->
     for name in package.options.bindings:
         wiring = package.wirings[name]
         tensor = row_of(fields[name], wiring.field.type, row)
-        if wiring.sources and all(source.is_fed for source in wiring.sources):
-            unsent = [source for source in wiring.sources if not is_sent(source)]
+        unsent = [source for source in wiring.sources if not is_sent(source)]
+        are_numbers = not unsent or not (tensor.type.mapped or any(s.type.startswith("tensor") for s in unsent))
+        if wiring.sources and are_numbers and all(source.is_fed for source in wiring.sources):
             given.update({source.feature: _number(tensor.cells.flat[source.cell or 0]) for source in unsent})
         elif function := package.listing.outline.inputs.get(name):
             given[f"rankingExpression({function})"] = _encoded(tensor)
     return given
+
+
+def _input_functions(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:
+    """The value of each function that stands for a field, for a profile that overrides it."""
+    return {
+        f"rankingExpression({function})": _encoded(row_of(fields[name], package.wirings[name].field.type, row))
+        for name, function in package.listing.outline.inputs.items()
+        if function in package.functions
+    }
 
 
 def _number(value: float) -> str:

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import socket
 import subprocess
 import tempfile
 import threading
@@ -16,11 +17,13 @@ from tf2rank.errors import SetupError
 
 class _Jvm:
     def __init__(self) -> None:
-        java, *arguments = java_command()
+        java = java_command()
         self.owner = os.getpid()
         self.folder = tempfile.TemporaryDirectory(prefix="tf2rank-vespa-", ignore_cleanup_errors=True)
         self.log = Path(self.folder.name, "log")
-        command = [java, f"-Djava.io.tmpdir={self.folder.name}", *arguments]
+        hosts = Path(self.folder.name, "hosts")  # deployment looks up the application's hosts; this keeps it from DNS
+        hosts.write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
+        command = [*java, f"-Djava.io.tmpdir={self.folder.name}", f"-Djdk.net.hosts.file={hosts}", "Judge"]
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.folder.name, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log

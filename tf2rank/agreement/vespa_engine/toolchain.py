@@ -14,7 +14,7 @@ from tf2rank.errors import SetupError
 VESPA_VERSION = "8.700.24"
 CLASS_PATH_VARIABLE = "TF2RANK_VESPA_CLASSPATH"
 
-_SOURCE = Path(__file__).with_name("Judge.java")
+_SOURCES = sorted(Path(__file__).parent.glob("*.java"))
 _DEPENDENCY = (
     "<dependency><groupId>com.yahoo.vespa</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 )
@@ -30,7 +30,7 @@ def is_available() -> bool:
 
 
 def java_command() -> list[str]:
-    """The command that starts the judge."""
+    """The command that starts Java with the judge's classes and Vespa's. The main class is to follow."""
     java, javac = _tool("java"), _tool("javac")
     if java is None or javac is None:
         raise SetupError("running Vespa's own code needs a JDK, version 17 or later; install one, or set JAVA_HOME")
@@ -39,8 +39,7 @@ def java_command() -> list[str]:
         classes = _compile(javac, jars)
     except OSError as error:
         raise SetupError(f"cannot prepare Vespa's code in {_cache()}: {error}; set XDG_CACHE_HOME elsewhere") from error
-    options = ["-XX:+UseSerialGC", "-XX:MaxRAMPercentage=50", "-Xss16m"]
-    return [java, *options, "-cp", f"{classes}{os.pathsep}{jars}", "Judge"]
+    return [java, "-XX:+UseSerialGC", "-XX:MaxRAMPercentage=50", "-cp", f"{classes}{os.pathsep}{jars}"]
 
 
 def _tool(name: str) -> str | None:
@@ -79,13 +78,14 @@ def _fetch_jars() -> str:
 
 
 def _compile(javac: str, jars: str) -> Path:
-    classes = _cache() / hashlib.sha256(_SOURCE.read_bytes() + os.fsencode(jars)).hexdigest()[:16]
+    text = b"".join(source.read_bytes() for source in _SOURCES)
+    classes = _cache() / hashlib.sha256(text + os.fsencode(jars)).hexdigest()[:16]
     if (classes / "Judge.class").exists():
         return classes
     _cache().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=_cache()) as scratch:
-        command = [javac, "--release", "17", "-proc:none", "-nowarn", "-cp", jars, "-d", "classes", str(_SOURCE)]
-        if problem := _failure_of(command, scratch):
+        command = [javac, "--release", "17", "-proc:none", "-nowarn", "-cp", jars, "-d", "classes"]
+        if problem := _failure_of([*command, *map(str, _SOURCES)], scratch):
             raise SetupError(
                 f"cannot compile against Vespa's jars ({problem}); the JDK must be version 17 or later, and "
                 f"{CLASS_PATH_VARIABLE}, if it is set, must hold a release near {VESPA_VERSION}"

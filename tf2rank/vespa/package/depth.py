@@ -15,6 +15,8 @@ _IN_A_TURN = re.compile(r"(.+?)/(\d{1,9})/")
 # The ends of a shorter loop may be cut into functions a little differently.
 _SPARE_FUNCTIONS = 2
 
+CONFIG_SERVER_OPTIONS = "VESPA_CONFIGSERVER_JVMARGS"
+
 
 class LongLoop(NamedTuple):
     path: str
