@@ -19,6 +19,7 @@ from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa import Package
 from tf2rank.vespa.application.feed import feed_documents, is_sent, queries
+from tf2rank.vespa.package.fields import Source
 
 SCORE = "tf2rank:score"
 EXPLANATION = "tf2rank:explanation:"  # followed by the explanation's name
@@ -130,22 +131,29 @@ def _stacked(package: Package, profile: str, function: str, values: Sequence[Map
 
 
 def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:
-    """Values for bound fields that no feed or query carries.
+    """Values for the fields that no feed or query carries.
 
-    A rank feature that is one cell of a field gets that cell. Any other expression cannot be worked backward, so its
-    function as a whole gets the field's value.
+    A feature that holds a dense field, or one cell of it, gets that. Any other expression cannot be worked backward,
+    so it gets the field's value as a whole.
     """
     given: dict[str, Any] = {}
-    for name in package.options.bindings:
-        wiring = package.wirings[name]
+    for name, reference in package.listing.outline.inputs.items():
+        if (wiring := package.wirings.get(name)) is None:
+            continue
         tensor = row_of(fields[name], wiring.field.type, row)
         unsent = [source for source in wiring.sources if not is_sent(source)]
-        are_numbers = not unsent or not (tensor.type.mapped or any(s.type.startswith("tensor") for s in unsent))
-        if wiring.sources and are_numbers and all(source.is_fed for source in wiring.sources):
-            given.update({source.feature: _number(tensor.cells.flat[source.cell or 0]) for source in unsent})
-        elif function := package.listing.outline.inputs.get(name):
-            given[f"rankingExpression({function})"] = _encoded(tensor)
+        if not wiring.sources or not all(s.is_fed for s in wiring.sources) or (unsent and tensor.type.mapped):
+            given[reference] = _encoded(tensor)
+        else:
+            given.update({source.feature: _encoded(_held_by(source, tensor)) for source in unsent})
     return given
+
+
+def _held_by(source: Source, field: Tensor) -> Tensor:
+    if not source.type.startswith("tensor"):
+        return Tensor(SCALAR, np.array(field.cells.flat[source.cell or 0], np.float64))
+    kind = parse_type(source.type).with_cell(field.type.cell)
+    return Tensor(kind, field.cells.reshape(kind.shape))
 
 
 def _input_functions(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from tf2rank.vespa.package.depth import CONFIG_SERVER_OPTIONS
+from tf2rank.vespa.package.depth import CONFIG_SERVER_OPTIONS, larger_stack
 
 _CONFIG_SERVER, _CONTAINER = "config server", "container"
 _DEFAULTS = {_CONFIG_SERVER: 1 << 20, _CONTAINER: 512 << 10}  # the JVM's own on x86-64, and that of qr-start.def
@@ -27,12 +27,9 @@ def stack_sizes(application: Path) -> dict[str, int]:
 def overflow_message(server: str, application: Path) -> str:
     if (size := stack_sizes(application).get(server)) is None:
         return "StackOverflowError: the functions call each other without end, or nest far too deeply"
-    larger = f"-Xss{max(4, size >> 19)}m"
-    remedy = (
-        f"set {CONFIG_SERVER_OPTIONS}={larger} for the config servers and for this command"
-        if server == _CONFIG_SERVER
-        else f'put <jvm options="{larger}"/> into the container\'s <nodes> in services.xml'
-    )
+    remedy = larger_stack(max(4, size >> 19), in_container=server == _CONTAINER)
+    if server == _CONFIG_SERVER:
+        remedy += " and for this command"
     return (
         f"StackOverflowError: the expressions nest too deeply for a {server}'s stack of {size >> 10:,} KB. "
         f"Export the model for shorter sequences, or {remedy}"

@@ -75,8 +75,18 @@ def fits_in_text(tensor: Tensor) -> bool:
 
 
 class Printer:
-    def __init__(self, names: Mapping[Node, str], sums: Collection[Node] = (), taken: Collection[str] = ()) -> None:
-        """`names` has the text of each named node, `sums` the sums of trees, `taken` what a parameter cannot be."""
+    def __init__(
+        self,
+        names: Mapping[Node, str],
+        sums: Collection[Node] = (),
+        taken: Collection[str] = (),
+        swapped: Collection[Node] = (),
+    ) -> None:
+        """`names` has the text of each named node, `sums` the sums of trees, `taken` what a parameter cannot be.
+
+        The operators in `swapped` are written with their right operand first.
+        """
+        self._swapped = swapped
         self._names = names
         self._sums = sums
         self._taken = taken
@@ -114,7 +124,7 @@ class Printer:
 
     def _bare(self, node: Node, expand: bool = False) -> list[Piece]:
         """An expression in a place where it needs no parentheses of its own."""
-        if not _is_operator(node) or (node in self._names and not expand):
+        if not is_operator(node) or (node in self._names and not expand):
             return self._pieces(node) if expand else [node]
         return self._pieces(node)[1:-1]
 
@@ -178,6 +188,8 @@ class Printer:
             return [f"{function}(", *self._arguments(operands), ")"]
         if node in self._sums:
             return self._forest(node)
+        if node in self._swapped:
+            operands = operands[::-1]
         left: Piece = operands[0]
         right: Piece = operands[1]
         if function in ("*", "/"):
@@ -230,7 +242,7 @@ _LAMBDA_FUNCTIONS: dict[tuple[type[Node], int], str] = {
 }
 
 
-def _is_operator(node: Node) -> bool:
+def is_operator(node: Node) -> bool:
     return isinstance(node, Call) and node.function in OPERATORS
 
 

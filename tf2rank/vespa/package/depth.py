@@ -15,7 +15,26 @@ _IN_A_TURN = re.compile(r"(.+?)/(\d{1,9})/")
 # The ends of a shorter loop may be cut into functions a little differently.
 _SPARE_FUNCTIONS = 2
 
+# A level takes 400 to 750 bytes of stack, by how far the JVM has compiled its code. A config server has 1 MB, and a
+# container, which loads stateless models, half of that.
+SAFE_NESTING, SAFE_STATELESS_NESTING = 1200, 600
 CONFIG_SERVER_OPTIONS = "VESPA_CONFIGSERVER_JVMARGS"
+
+
+def larger_stack(megabytes: int, in_container: bool) -> str:
+    if in_container:
+        return f'put <jvm options="-Xss{megabytes}m"/> into the container\'s <nodes> in services.xml'
+    return f"set {CONFIG_SERVER_OPTIONS}=-Xss{megabytes}m on the config servers"
+
+
+def nesting_warnings(nesting: int, stateless: bool) -> list[str]:
+    if nesting <= (limit := SAFE_STATELESS_NESTING if stateless else SAFE_NESTING):
+        return []
+    return [
+        f"the model's expressions nest {nesting:,} levels deep in all, and past {limit:,} Vespa may fail to deploy "
+        f"them with a StackOverflowError. Export the model for shorter sequences, or "
+        f"{larger_stack(max(4, 2 * nesting // SAFE_NESTING + 1), stateless)}"
+    ]
 
 
 class LongLoop(NamedTuple):
