@@ -2,3 +2,7 @@ from tests.vespa_fixture import vespa  # noqa: F401
 from tf2rank.importer import ops
 
 ops.load()  # tests patch the registry, which would undo what is registered meanwhile
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::tf2rank.importer.validation.BugWarning")

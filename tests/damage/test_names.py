@@ -11,7 +11,7 @@ import pytest
 import tf2rank
 from tests.damage.writing import Graph
 from tests.recorded import serialize
-from tf2rank.streaming import write_scores
+from tf2rank.streaming.scoring import write_scores
 
 NAMES = [
     '"quoted" \\',

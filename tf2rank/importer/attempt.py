@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tf2rank.encoding.interface import Interface
-from tf2rank.errors import Error
+from tf2rank.errors import Error, ExpressionError
 from tf2rank.importer.assembly import Assembly
 from tf2rank.importer.context import Context
 from tf2rank.importer.endpoints import Endpoints
@@ -97,6 +97,8 @@ def _add_output(assembly: Assembly, name: str, location: Location, value: Value)
             raise Refusal("it lies in a branch that is not always taken. Pick a tensor behind the branches' Merge.")
         with originating_in(location.path):
             assembly.add_output(name, value)
+    except ExpressionError:
+        raise
     except Error as error:
         problems.append(Problem(location.path, location.node.op, str(error)))
     found, problems[:] = list(problems), []

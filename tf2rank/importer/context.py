@@ -23,6 +23,7 @@ from tf2rank.savedmodel import SavedModel
 
 if TYPE_CHECKING:
     from tf2rank.importer.loops.batch_tests import BatchTest
+    from tf2rank.importer.registry import Op
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Context:
 
     # Each node's path, op and outputs, in the order that they were worked out.
     trace: list[tuple[str, str, list[Value]]] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)  # all that were begun
     turns: int = 0  # of all loops
 
     # The conditions of Switches that test the whole batch, by the node that stands for each in `Guarded`.

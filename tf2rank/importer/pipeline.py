@@ -1,11 +1,12 @@
 """Importing a model: choose its endpoints, find out where its rows run, and assemble the Program."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from tf2rank.encoding.interface import Feature, Interface
-from tf2rank.errors import ConversionError
+from tf2rank.errors import ConversionError, Error
 from tf2rank.importer.attempt import Attempt, assemble_all, attempt_import
 from tf2rank.importer.context import Context
 from tf2rank.importer.endpoints import Endpoints, find_endpoints
@@ -13,6 +14,7 @@ from tf2rank.importer.example_lists import with_list_padding
 from tf2rank.importer.refusal import Unconvertible
 from tf2rank.importer.request import Request
 from tf2rank.importer.rows import RowAxes, guesses
+from tf2rank.importer.validation import BugWarning, blaming_the_right_party, with_true_causes
 from tf2rank.importer.values.kinds import Computed
 from tf2rank.ir.nodes import Reduce, Side
 from tf2rank.ir.program import Program
@@ -47,20 +49,39 @@ def import_model(saved: SavedModel, request: Request) -> Imported:
 
     def run(row_axes: RowAxes, list_probe: tuple[int, int] = Context.list_probe) -> Attempt:
         context = Context(saved, frozenset(request.query), list_probe, request.max_list_length)
-        return attempt_import(context, endpoints, row_axes, request.max_list_length)
+        with blaming_the_right_party(context):
+            return attempt_import(context, endpoints, row_axes, request.max_list_length)
 
-    for row_axes in guesses(endpoints, request.query):
-        attempt = run(row_axes)
-        if not attempt.problems and _bears_out(row_axes, attempt):
-            break
+    row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), run)
     if attempt.problems or attempt.result is None:
-        raise Unconvertible(str(saved.folder), attempt.problems)
+        raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, attempt.context))
     _require_known_query(request, attempt.context)
     program, interface = attempt.result
     if any(given.records == "ExampleListWithContext" for given in interface.inputs):
         interface = with_list_padding(attempt, partial(run, row_axes))
     inner_tensors = partial(_inner_tensors, attempt.context, request)
     return Imported(program, interface, endpoints, inner_tensors, tuple(attempt.context.features.values()))
+
+
+def _first_that_holds(tried: Iterable[RowAxes], run: Callable[[RowAxes], Attempt]) -> tuple[RowAxes, Attempt]:
+    """Or else the last. A bug under a bold guess need not stop a model that converts under a plain one."""
+    bugs: list[Exception] = []
+    attempt = None
+    for row_axes in tried:
+        try:
+            attempt = run(row_axes)
+        except (Error, MemoryError):
+            raise
+        except Exception as bug:
+            attempt = None
+            bugs.append(bug)
+        if attempt and not attempt.problems and _bears_out(row_axes, attempt):
+            break
+    if attempt is None or (bugs and attempt.problems):
+        raise bugs[-1]
+    for passed in bugs:
+        warnings.warn(f"tf2rank got past a bug of its own; please report it: {passed!r}", BugWarning, stacklevel=1)
+    return row_axes, attempt
 
 
 def _bears_out(row_axes: RowAxes, attempt: Attempt) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from tf2rank.errors import ConversionError, Error, SetupError
+from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
 from tf2rank.importer.refusal import Refusal
 from tf2rank.importer.values.kinds import Value
 from tf2rank.importer.values.sizes import Undecidable
@@ -112,6 +112,8 @@ def call(function: Function, op: object) -> list[Value]:
     file = getattr(getattr(function, "__code__", None), "co_filename", repr(function))
     try:
         result = function(op)
+    except ExpressionError as error:
+        raise Refusal(f"its plugin {_described(error, file)}") from error
     except (Error, Undecidable):
         raise
     except (Exception, SystemExit) as error:

@@ -60,7 +60,9 @@ class Op:
         return value.array
 
     def integer(self, index: int) -> int:
-        return int(self.array(index).item())
+        if (array := self.array(index)).size != 1:
+            raise Refusal(f"its input {index} has the shape {list(array.shape)}. Give it a single number there.")
+        return int(array.item())
 
     def integers(self, index: int) -> list[int]:
         return [int(item) for item in self.array(index).flat]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from tf2rank.errors import ConversionError, Error, SetupError
+from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
 from tf2rank.importer import ops, plugins
 from tf2rank.importer.arrays.layout import as_computed, settled
 from tf2rank.importer.budget import OverBudget
@@ -33,9 +33,6 @@ from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number, originating_in
 from tf2rank.savedmodel import Body, GraphNode, TensorRef
 from tf2rank.savedmodel.graph import writes_variable
-
-# What a lowering can run into when a node's attributes or inputs are not what its op takes.
-_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
 
 _DEPENDS_ON_SIZE = (
     "it depends on the size of the batch or of a padded list, so one row's score depends on the other rows. "
@@ -119,6 +116,7 @@ class Frame:
     def _evaluate(self, node: GraphNode) -> Work[Value]:
         context, path = self.context, self.prefix + node.name
         op = Op(node.op, path, node.attrs, list(map(self.tensor, node.inputs)), self, self.guard)
+        context.ops.append(op)
         ops.load(node.op)
         is_overridden = plugins.given(node.op) is not None
         is_call = node.op in context.saved.functions and node.op not in LOWERINGS and not is_overridden
@@ -183,16 +181,11 @@ def with_conditions(value: Value, conditions: tuple[tuple[Node, bool], ...]) -> 
     return Guarded(value, conditions)
 
 
-def failure(op: Op, error: Exception) -> Failed:
+def failure(op: Op, error: Error | Undecidable) -> Failed:
     """What a lowering's exception means for the node."""
-    if isinstance(error, SetupError | OverBudget):  # no fault of this one node's
+    if isinstance(error, SetupError | OverBudget | ExpressionError):  # no fault of this one node's
         raise error
-    if isinstance(error, Undecidable):
-        return Failed(Problem(op.path, op.type, _DEPENDS_ON_SIZE))
-    if isinstance(error, Error):
-        return Failed(Problem(op.path, op.type, str(error)))
-    reason = f"its inputs or attributes do not fit the op ({type(error).__name__}: {error}). Export the model again."
-    return Failed(Problem(op.path, op.type, reason))
+    return Failed(Problem(op.path, op.type, _DEPENDS_ON_SIZE if isinstance(error, Undecidable) else str(error)))
 
 
 def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
@@ -204,8 +197,11 @@ def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
                 needed = work.send(answer)  # type: ignore[arg-type]  # None starts a generator
         except StopIteration as finished:
             return _listed(finished.value)
-        except (Error, Undecidable, *_MALFORMED) as error:
+        except (Error, Undecidable) as error:
             return [failure(op, error)]
+        except Exception as error:
+            error.add_note(_while_lowering(op))
+            raise
         answer = yield needed
 
 
@@ -214,7 +210,7 @@ def _listed(outputs: Outputs) -> list[Value]:
 
 
 def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
-    """The outputs of an op whose inputs are worked out. Whatever goes wrong is a failed output."""
+    """The outputs of an op whose inputs are worked out. A refusal is a failed output."""
     failures = tuple(value for value in op.inputs if isinstance(value, Failed))
     if lowering is lower and op.type not in LOWERINGS and op.type not in SPECIAL_LOWERINGS and plugin_for(op) is None:
         return [Failed(Problem(op.path, op.type, why_unsupported(op.type)), failures)]
@@ -227,8 +223,15 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
             op.frame.context.budget.add_outputs(op.path, op.inputs, values)
             require_equal_lengths(op)
             return _with_fillers(op, values, lowering)
-    except (Error, Undecidable, *_MALFORMED) as error:
+    except (Error, Undecidable) as error:
         return [Failed(None, failures) if failures else failure(op, error)]
+    except Exception as error:
+        error.add_note(_while_lowering(op))
+        raise
+
+
+def _while_lowering(op: Op) -> str:
+    return f"while lowering node {op.path!r} (op {op.type!r})"
 
 
 def _is_padded(value: Value) -> bool:
@@ -253,7 +256,7 @@ def _with_fillers(op: Op, values: list[Value], lowering: Lowering) -> list[Value
     try:
         # No check applies, as a row may have no padding.
         results = results or _listed(lowering(replace(op, inputs=inputs, guard=Number(0))))
-    except (Error, Undecidable, *_MALFORMED) as error:
+    except (Error, Undecidable) as error:
         results = [failure(op, error)] * len(values)
     results = [as_computed(result) if isinstance(result, Known) else result for result in results]
     return [

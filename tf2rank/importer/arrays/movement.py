@@ -19,8 +19,9 @@ from tf2rank.ir.tensor import Array
 
 
 def fixed_length(value: Operand, axis: int, doing: str) -> int:
-    length = value.shape[axis]
-    if not isinstance(length, int):
+    length = value.shape[axis_number(axis, value.rank)]
+    varies_by_row = isinstance(value, Computed) and value.node.side and not is_plain(value.axes[axis])
+    if not isinstance(length, int) or varies_by_row:
         raise CrossRow(f"{doing} along the batch, or along a list that is padded to the batch's longest")
     return length
 
@@ -124,6 +125,7 @@ def concat(values: Sequence[Operand], axis: int) -> Operand:
         raise Refusal("its operands differ in rank. Check the shapes given with --shape.")
     if all(isinstance(value, Known) for value in values):
         arrays = [value.array for value in values if isinstance(value, Known)]
+        _require_joinable(values, axis)
         stored = {id(array): array.size for array in arrays if array.flags.forc}  # as opposed to broadcast
         require_small([sum(array.size for array in arrays)], at_least=sum(stored.values()))
         return known(np.concatenate(arrays, axis), dtype)
@@ -135,10 +137,14 @@ def concat(values: Sequence[Operand], axis: int) -> Operand:
         return merge_axes(stack(parts, axis), axis, 2)  # several batches in one, which still keeps the rows apart
     if not all(is_plain(part.axes[axis]) for part in parts):
         raise CrossRow("joins tensors along the batch, or along a list that is padded to the batch's longest")
+    _require_joinable(parts, axis)
+    return settled(_joined([with_one_dim(part, axis) for part in parts], axis))
+
+
+def _require_joinable(parts: Sequence[Operand], axis: int) -> None:
     if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
         shapes = " and ".join(str(list(part.shape)) for part in parts)
         raise Refusal(f"it cannot join the shapes {shapes}. Check the shapes given with --shape.")
-    return settled(_joined([with_one_dim(part, axis) for part in parts], axis))
 
 
 _JOINED = "joined"  # a name for the joined dimension that no other has

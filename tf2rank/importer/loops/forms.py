@@ -84,8 +84,9 @@ def _find_variables(body: Body) -> dict[str, list[Variable]]:
                 merges[node.name] = Variable(node.name, enter, following, [])
     loops: dict[str, list[Variable]] = {}
     for node in body.nodes.values():
-        if node.op in ("Switch", "RefSwitch") and op_of(node.inputs[1]) == "LoopCond":
-            variable = merges[node.inputs[0].node]
+        if node.op in ("Switch", "RefSwitch") and len(node.inputs) == 2 and op_of(node.inputs[1]) == "LoopCond":
+            if (variable := merges.get(node.inputs[0].node)) is None:
+                raise Refusal(f"the loop's Switch {node.name!r} reads no loop variable. Export the model again.")
             if not variable.switches:
                 loops.setdefault(node.inputs[1].node, []).append(variable)
             variable.switches.append(node.name)

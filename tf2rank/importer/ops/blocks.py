@@ -8,7 +8,7 @@ import numpy as np
 from tf2rank.importer.arrays.movement import pad, take
 from tf2rank.importer.arrays.reshaping import move_axis, reshape, transpose
 from tf2rank.importer.arrays.windows import lengths_of
-from tf2rank.importer.refusal import CrossRow
+from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.registry import Op, lowers
 from tf2rank.importer.values import sizes
 from tf2rank.importer.values.kinds import Operand, Value, known
@@ -48,6 +48,8 @@ def batch_to_space(op: Op) -> Value:
     pairs = [axis for block in range(count) for axis in (count + 1 + block, block)]
     value = reshape(transpose(value, [count, *pairs, *range(2 * count + 1, value.rank)]), [batch, *lengths, *rest])
     for axis, (length, (before, after)) in enumerate(zip(lengths, margins, strict=True), start=1):
+        if min(before, after) < 0 or before + after > length:
+            raise Refusal(f"it cannot crop {before} and {after} of {length}. Check the shapes given with --shape.")
         value = take(value, axis, np.arange(before, length - after))
     return value
 

@@ -9,8 +9,8 @@ from tf2rank.importer.values.lazy import Work
 
 def resource(op: Op, made: Resource | None = None) -> Resource:
     """The resource that the node makes. Nodes with the same shared name make the same one."""
-    shared = op.attrs.get("shared_name", b"").decode(errors="replace")
-    key = f"shared {shared}" if shared else op.path
+    shared = op.attrs.get("shared_name")
+    key = f"shared {shared!r}" if shared else op.path
     if "Var" in op.type and op.frame.context.saved.has_variable(op.path):
         key = op.path  # a shared name is not always unique among saved variables
     return op.frame.context.resources.setdefault(key, made or Resource(op.path, op.type))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import TypeAlias, TypeVar
 
 from tf2rank.errors import ConversionError
-from tf2rank.importer.values.kinds import Value
+from tf2rank.importer.values.kinds import Guarded, Value
 
 _Result = TypeVar("_Result")
 
@@ -44,6 +44,12 @@ def force(wanted: Value) -> Value:
         except StopIteration as finished:
             answer = lazy.result = finished.value
             running.pop()
+
+
+def worked_out(value: Value) -> Value:
+    """What a lazy value has come to, if it has, without the branch that it lies in."""
+    value = (value.result or value) if isinstance(value, Lazy) else value
+    return value.value if isinstance(value, Guarded) else value
 
 
 def _resolved(work: Work[Value]) -> Work[Value]:

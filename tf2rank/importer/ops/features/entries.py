@@ -9,7 +9,7 @@ from tf2rank.importer.arrays.broadcasting import broadcast_to
 from tf2rank.importer.arrays.elementwise import both, compare
 from tf2rank.importer.arrays.layout import as_computed, settled
 from tf2rank.importer.arrays.movement import take
-from tf2rank.importer.arrays.reshaping import group_parts, resolved_shape
+from tf2rank.importer.arrays.reshaping import axis_number, group_parts, resolved_shape
 from tf2rank.importer.edge.pending import EXAMPLE_NUMBER, ROW_NUMBER
 from tf2rank.importer.edge.sums import count_of
 from tf2rank.importer.ops.slices import selectors
@@ -180,7 +180,9 @@ def columns_of(op: Op) -> Value | None:
     indices = op.special(0, Coordinates)
     match list(selectors(op, len(indices.shape))):
         case [slice(start=None | 0, stop=None, step=1 | None), int(column)] if indices.is_matrix:
-            return Coordinates(indices.entries, (indices.columns[column],), is_matrix=False)
+            return Coordinates(
+                indices.entries, (indices.columns[axis_number(column, len(indices.columns))],), is_matrix=False
+            )
         case [slice(start=None | 0, stop=None, step=1 | None), slice() as span] if indices.is_matrix:
             return Coordinates(indices.entries, indices.columns[span])
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tf2rank.importer.arrays import gathering
+from tf2rank.importer.arrays.broadcasting import broadcast_to
 from tf2rank.importer.arrays.elementwise import compare, select
 from tf2rank.importer.arrays.layout import as_computed, exceeds_doubles
 from tf2rank.importer.arrays.reduction import reduce
@@ -179,6 +180,8 @@ def _find(op: Op) -> Value:
     for reserved in found.reserved_keys:
         op.check(compare("!=", keys, reserved), "a key is the table's empty_key or deleted_key")
     values, count = found.values, len(found.keys.array)
+    if not count and isinstance(default, Known):
+        return broadcast_to(default, (*keys.shape, *(default.shape if values.rank > 1 else ())))
     if values.array.size == count and not default.rank:
         values = Known(values.array.reshape(count), values.dtype)
     is_small = keys.dtype != "string" and 0 < count <= _MOST_KEYS_SCANNED and not exceeds_doubles(found.keys.array)
