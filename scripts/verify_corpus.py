@@ -42,7 +42,8 @@ def verify_case(folder, case, arguments):
     notes = [f"{report.rows} rows", f"largest error {max(output.max_absolute_error for output in checked):.1g}"]
     notes += [f"{count} refused by both"] if (count := report.refused["both"].count) else []
     notes += [f"{count} cells put down to rounding"] if (count := sum(o.excused_cells for o in checked)) else []
-    return outcome, ", ".join(notes + [warning.partition(" from row")[0] for warning in report.warnings])
+    notes += [f"{kind} {found.reached}/{found.total}" for kind, found in report.coverage.items()]
+    return outcome, ", ".join(notes + [warning.partition(" from row")[0][:80] for warning in report.warnings])
 
 
 def main():

@@ -1,14 +1,20 @@
 """Small models made for one test each, and ways to damage a conversion."""
 
 import json
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 from click.testing import CliRunner
 
+from tf2rank.agreement import subject
+from tf2rank.agreement.layout import Layout
+from tf2rank.agreement.sampling import Sampler
 from tf2rank.cli import main
 from tf2rank.importer.registry import LOWERINGS
+from tf2rank.options import Options
 
 v1 = tf.compat.v1
 
@@ -51,6 +57,22 @@ def change_one_weight(package, shape, amount):
             path.write_text(json.dumps({**content, "values": values.tolist()}))
             return path.stem
     raise AssertionError(f"{package} has no constant of shape {shape}")
+
+
+def sampler_of(saved, seed=0, **options):
+    with tempfile.TemporaryDirectory() as scratch:
+        converted = subject.converted(saved, Options.of(**options), Path(scratch))
+    return Sampler(converted, Layout(converted.package.interface, converted.endpoints.sources), seed)
+
+
+def drawn(saved, count=256, seed=0, **options):
+    """Each feature's value in each drawn row."""
+    chunks = list(sampler_of(saved, seed, **options).chunks(count))
+    return {name: [_array(row) for chunk in chunks for row in chunk.values[name]] for name in chunks[0].values}
+
+
+def _array(row):
+    return row if row is None else np.asarray(row, object if isinstance(row, bytes) else None)
 
 
 def run(*arguments):

@@ -70,26 +70,6 @@ def test_another_shape_is_a_disagreement():
     assert "shape" in report.outputs[0].problem
 
 
-@pytest.fixture(scope="module")
-def classifier(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("classifier")
-    return save_function(folder, lambda x: {"best": tf.argmax(tf.exp(x), axis=1)}, x=[None, 2])
-
-
-@pytest.mark.parametrize(
-    ("second", "odd_rows", "verdict"),
-    [(0.7000001, 1, "agree"), (0.7000001, 10, "inconclusive"), (0.701, 1, "differ"), (0.7, 1, "differ")],
-    ids=["near-tie", "too many near-ties", "no tie", "exact tie"],
-)
-def test_a_class_may_differ_only_by_a_rare_near_tie(classifier, second, odd_rows, verdict):
-    x = np.array([[0.7, second]] * odd_rows + [[0.5, -0.5], [-0.5, 0.5]] * 10, np.float32)
-    best = x.argmax(axis=1)
-    best[:odd_rows] ^= 1
-    report = tf2rank.verify(classifier, inputs={"x": x}, expected={"best": best})
-    assert report.verdict == verdict
-    assert ("near-tie" in str(report)) == (verdict != "differ")
-
-
 def test_the_wrong_side_of_a_threshold_is_found_and_not_put_down_to_rounding(tmp_path):
     saved = save_function(tmp_path, lambda x: {"y": tf.cast(x > 123.456, tf.float32)}, x=[None])
     assert tf2rank.verify(saved, rows=64)

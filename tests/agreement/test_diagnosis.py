@@ -114,14 +114,3 @@ def test_a_faulty_engine_that_only_errs_in_batches(flat):
 
     with mock.patch.object(Scorer, "outputs", reversed_rows):
         assert cause_of(flat, "--engine", "compiled")["cause"] == "engine"
-
-
-def test_a_wrong_weight_that_no_row_reads_is_still_told(tmp_path):
-    table = tf.Variable(weights(300, 4))
-    ids = tf.TensorSpec([None], tf.int32)
-    saved = save_function(tmp_path / "saved", lambda ids: {"y": tf.gather(table, ids)}, [table], ids=ids)
-    tf2rank.convert(saved, json_constants=True).save(tmp_path / "app")
-    constant = change_one_weight(tmp_path / "app", (300, 4), 1)
-    report = tf2rank.verify(saved, package=tmp_path / "app", inputs={"ids": [1, 2]})
-    assert any(constant in warning for warning in report.warnings)
-    assert not tf2rank.verify(saved, package=tmp_path / "app", rows=1000)

@@ -4,19 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.agreement.models import save_function, weights
+import tf2rank
+from tests.agreement.models import drawn, save_function, weights
 from tests.recorded import Case
-from tf2rank import Model, model
-from tf2rank.agreement.layout import Layout
-from tf2rank.agreement.sampling import sample_rows
-from tf2rank.options import Options
-
-
-def drawn(saved, count=256, seed=0, **options):
-    _, imported = model.imported(saved, Options.of(**options))
-    layout = Layout(imported.interface, imported.endpoints.sources)
-    (chunk,) = sample_rows(imported.program, imported.interface, layout, count, seed)
-    return chunk.values
 
 
 def test_the_seed_decides():
@@ -35,7 +25,7 @@ def test_floats_lie_where_the_model_normalises_them(tmp_path):
 
 def test_outputs_are_not_saturated(tmp_path):
     saved = save_function(tmp_path, lambda x: {"y": tf.sigmoid(x @ (300 * weights(5, 1)))}, x=[None, 5])
-    y = Model(model.packaged(*model.imported(saved, Options()), Options()), "numpy")(drawn(saved))["y"]
+    y = tf2rank.convert(saved)(drawn(saved))["y"]
     assert np.mean((y > 0.001) & (y < 0.999)) > 0.7
 
 
@@ -99,7 +89,6 @@ def test_forests_get_missing_values_and_reach_many_leaves():
     case = Case("tfdf_ranking")
     rows = drawn(case.saved, **case.options)
     assert any(np.isnan(np.array(values)).any() for values in rows.values() if values[0].dtype.kind == "f")
-    options = Options.of(**case.options)
-    forest = Model(model.packaged(*model.imported(case.saved, options), options), "numpy")
+    forest = tf2rank.convert(case.saved, **case.options)
     (scores,), (recorded,) = forest(rows).values(), case.expected.values()
     assert len(np.unique(scores)) > len(np.unique(recorded)) / 2

@@ -13,7 +13,7 @@ from tf2rank.ir.tensor import Array
 
 PADDING = -1
 
-# The shaken runs sample the rounding errors, and both sides make their own.
+# The perturbed runs sample the rounding errors, and both sides make their own.
 _MARGIN = 4
 
 
@@ -24,7 +24,8 @@ class Judgement:
     errors: Array
     allowed: Array  # before any allowance for rounding
     wrong: Array
-    excused: Array  # beyond `allowed`, but within what rounding does to that cell
+    excused: Array  # beyond `allowed`, but within the capped allowance, or a near-tie
+    unstable: Array  # beyond the cap too, where rounding moves TensorFlow's own answer as far: it decides nothing
 
 
 def is_float(values: Array) -> bool:
@@ -39,25 +40,46 @@ def places(output: Output, batch: Batch, listwise: bool) -> tuple[Array, Array]:
     return arranger.as_tensorflow(rows, batch).ravel(), arranger.as_tensorflow(columns, batch).ravel()
 
 
-def judge(ours: Array, expected: Array, tolerance: Tolerance, shaken: Callable[[], Sequence[Array]]) -> Judgement:
-    """`shaken` gives the same cells undisturbed and from each shaken run, or nothing. It is asked only if needed."""
+def judge(
+    ours: Array,
+    expected: Array,
+    tolerance: Tolerance,
+    perturbed: Callable[[], Sequence[Array]] | None,
+    typical: Array | None = None,
+) -> Judgement:
+    """`perturbed` gives TensorFlow's cells as they are and from each perturbed run, or nothing. It is asked only if
+    needed. Recorded answers have none, and get a smaller allowance that is the same for every float.
+
+    `typical` is the usual size of each cell, if more is known of it than `expected` shows.
+    """
     if is_float(expected):
-        expected = expected.astype(np.float64)
-        errors, allowed = distance(ours.astype(np.float64), expected), tolerance.allowed(expected)
+        ours, expected = ours.astype(np.float64), expected.astype(np.float64)
+        errors, allowed = distance(ours, expected), tolerance.allowed(expected, typical)
     else:
         errors, allowed = (ours != expected).astype(np.float64), np.zeros(expected.shape)
     beyond = errors > allowed
-    excused = np.zeros_like(beyond)
-    if beyond.any() and not (is_float(expected) and tolerance.is_given) and len(runs := np.array(shaken())) > 1:
+    excused, unstable = np.zeros_like(beyond), np.zeros_like(beyond)
+    has_allowance = beyond.any() and not (is_float(expected) and tolerance.is_given)
+    if has_allowance and perturbed is None:
+        excused = beyond & (errors <= tolerance.cap**0.5 * allowed)
+    elif has_allowance and perturbed and len(found := perturbed()) > 1:
+        runs = np.array([run[beyond] for run in found])
         if is_float(expected):
-            spread = distance(runs[1:].astype(np.float64), runs[0].astype(np.float64)).max(axis=0)
-            excused = np.isfinite(spread) & (errors <= allowed + _MARGIN * spread)
-            excused |= _both_occur(~np.isfinite(runs), ~np.isfinite(ours), ~np.isfinite(expected))
+            excused[beyond], unstable[beyond] = _by_rounding(
+                ours[beyond], expected[beyond], allowed[beyond], runs.astype(np.float64), tolerance
+            )
         else:
-            excused = _both_occur(runs, ours, expected)
-    return Judgement(errors, allowed, beyond & ~excused, beyond & excused)
+            excused[beyond] = (runs == ours[beyond]).any(axis=0) & (runs == expected[beyond]).any(axis=0)
+    return Judgement(errors, allowed, beyond & ~excused & ~unstable, excused, unstable)
 
 
-def _both_occur(runs: Array, ours: Array, expected: Array) -> Array:
-    """Where the two differ, and rounding alone gives now the one and now the other."""
-    return np.asarray((ours != expected) & (runs == ours).any(axis=0) & (runs == expected).any(axis=0))
+def _by_rounding(
+    ours: Array, expected: Array, allowed: Array, runs: Array, tolerance: Tolerance
+) -> tuple[Array, Array]:
+    """Of cells that are beyond the tolerance: which are excused, and which are unstable."""
+    errors, moves = distance(ours, expected), distance(runs[1:], runs[0])
+    is_explained = errors <= allowed + _MARGIN * np.where(np.isfinite(moves), moves, 0).max(axis=0)
+    is_near_tie = (distance(runs, ours) <= allowed).any(axis=0) & (distance(runs, expected) <= allowed).any(axis=0)
+    is_excused = is_near_tie | (is_explained & (errors <= tolerance.cap * allowed))
+    overflows = np.isinf(errors) & np.isinf(moves).any(axis=0)
+    return is_excused, (is_explained | overflows) & ~is_excused

@@ -4,21 +4,21 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any, Protocol
+from functools import cache
+from typing import Protocol
 
 import numpy as np
 
 from tf2rank.agreement.calls import Call
 from tf2rank.agreement.cells import PADDING, Judgement, is_float, judge, places
 from tf2rank.agreement.engines import Answer, Engine
-from tf2rank.agreement.findings import OutputAgreement, Refusals, WorstRow
+from tf2rank.agreement.findings import OutputAgreement, Refusals, WorstRow, described_row, plain
+from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.ranking import Rankings
 from tf2rank.agreement.score_cell import ranked_cell
-from tf2rank.agreement.shaking import Shaker
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine import Raises
-from tf2rank.agreement.tolerance import Tolerance, distance
+from tf2rank.agreement.tolerance import Tolerance, distance, typical_size, typical_sizes
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import splits_of
 from tf2rank.encoding.interface import Output, is_listwise
@@ -29,7 +29,6 @@ from tf2rank.passes.scores import row_shape
 _ROWS_AT_ONCE = 2048
 _WORST_ROWS = 10
 _PLOTTED_ROWS = 1000
-_SHOWN_FEATURES = 24
 
 
 class Reference(Protocol):
@@ -42,9 +41,6 @@ class Comparison:
         self.engine, self.tolerances = engine, tolerances
         self._outputs = subject.package.interface.outputs
         self._listwise = is_listwise(subject.package.interface)
-        # The import is closer to TensorFlow's arithmetic, so an unstable rewrite of ours does not excuse itself.
-        model = subject.imported or subject.package
-        self._shaker = cache(partial(Shaker, model.program, model.interface))
         self._first_values: dict[str, Array] = {}
         self.ranked = ranked_cell(subject.package, subject.options.score)
         self.rankings = Rankings(self.ranked.label) if self.ranked else None
@@ -54,28 +50,29 @@ class Comparison:
         self.worst: list[WorstRow] = []
         self.scores: list[tuple[float, float, bool]] = []  # TensorFlow's, ours, and whether the row differs
         self.failing: Call | None = None  # a row that differs, to find the cause with
+        self.refused_by_one: Call | None = None  # likewise, a row on which only one side raises
 
     def run(
         self,
         calls: Iterable[Call],
         reference: Reference,
-        run_reference: Callable[[Call], object] | None,
         on_compared: Callable[[Call, Batch], None] | None = None,
     ) -> None:
-        """`run_reference` runs TensorFlow to see whether it raises. Recorded answers have none: each is for a row."""
+        """Recorded answers cannot be asked whether a row raises, or how far rounding moves it."""
+        live = reference if isinstance(reference, LiveTensorFlow) else None
         waiting: list[tuple[Call, Batch, dict[str, Array]]] = []
         waiting_rows = 0
         for call in calls:
             self.rows_given += int(call.counted.sum())
-            if usable := self._usable(call, reference, run_reference):
+            if usable := self._usable(call, reference, live.run if live else None):
                 waiting.append(usable)
                 waiting_rows += usable[1].row_count
                 if on_compared:
                     on_compared(*usable[:2])
             if waiting_rows >= _ROWS_AT_ONCE:
-                self._compare_all(waiting)
+                self._compare_all(waiting, live)
                 waiting, waiting_rows = [], 0
-        self._compare_all(waiting)
+        self._compare_all(waiting, live)
 
     def _usable(
         self, call: Call, reference: Reference, run_reference: Callable[[Call], object] | None
@@ -86,6 +83,8 @@ class Comparison:
             theirs = _complaint(run_reference, call.take([entry])) if run_reference else None
             message = theirs or re.sub(r"^row \d+ cannot be scored: ", "", message)
             self.raised["both" if theirs else "ours"].add(call.rows_of(entry).tolist(), message)
+            if not theirs:
+                self.refused_by_one = self.refused_by_one or call.take([entry])
         if refused and run_reference is None:
             return None
         while kept := [entry for entry in range(len(call)) if entry not in refused and len(call.rows_of(entry))]:
@@ -99,35 +98,47 @@ class Comparison:
                 refused = call.failing(run_reference, Raises) or together
             for entry, message in refused.items():
                 self.raised["tensorflow"].add(call.rows_of(entry).tolist(), message)
+                self.refused_by_one = self.refused_by_one or call.take([entry])
         return None
 
-    def _compare_all(self, waiting: Sequence[tuple[Call, Batch, dict[str, Array]]]) -> None:
+    def _compare_all(
+        self, waiting: Sequence[tuple[Call, Batch, dict[str, Array]]], live: LiveTensorFlow | None
+    ) -> None:
         answers = self.engine.answers([call for call, _, _ in waiting], [batch for _, batch, _ in waiting])
-        for (call, batch, expected), ours in zip(waiting, answers, strict=True):
-            self._compare(call, batch, expected, ours)
+        cells = [
+            [_Cells(output, call, batch, expected[output.name], self._listwise) for output in self._outputs]
+            for call, batch, expected in waiting
+        ]
+        for of_output in zip(*cells, strict=True):
+            _set_typical_sizes(of_output, by_column=live is not None)
+        for of_call, ours in zip(cells, answers, strict=True):
+            self._compare(of_call, ours, live)
 
-    def _compare(self, call: Call, batch: Batch, expected: dict[str, Array], answers: list[Answer]) -> None:
+    def _compare(self, outputs: list["_Cells"], answers: list[Answer], live: LiveTensorFlow | None) -> None:
+        call = outputs[0].call
+
         @cache
-        def shaken(epsilon: float) -> list[dict[str, Array]]:
+        def perturbed() -> list[dict[str, Array]]:
             is_settled = self.rows_differing > _WORST_ROWS
-            return [] if is_settled else self._shaker(epsilon)(call.inputs)
+            return [] if is_settled or live is None else live.perturbed(call)
 
-        differs = np.zeros(batch.row_count, bool)
+        differs = np.zeros(outputs[0].batch.row_count, bool)
         scores = None
-        for output in self._outputs:
-            name, theirs = output.name, expected[output.name]
-            if problem := _mismatch(theirs, [answer.outputs[name] for answer in answers]):
+        for cells in outputs:
+            name = cells.output.name
+            if problem := _mismatch(cells.tensor, [answer.outputs[name] for answer in answers]):
                 self.outputs[name].problem = problem
                 differs[:] = True
                 continue
-            cells = _Cells(output, call, batch, theirs.ravel(), *places(output, batch, self._listwise))
             tolerance = self.tolerances[name]
 
-            def runs(name: str = name, epsilon: float = tolerance.epsilon, size: int = theirs.size) -> list[Array]:
-                return [run[name].ravel() for run in shaken(epsilon) if run[name].size == size]
+            def runs(name: str = name, size: int = cells.expected.size) -> list[Array]:
+                return [run[name].ravel() for run in perturbed() if run[name].size == size]
 
             ways = self._ways(cells, answers)
-            judged = [judge(ours, cells.expected, tolerance, runs) for ours in ways.values()]
+            judged = [
+                judge(ours, cells.expected, tolerance, runs if live else None, cells.typical) for ours in ways.values()
+            ]
             wrong = self._count(cells, ways, judged, tolerance)
             differs[np.maximum(cells.rows[wrong], 0)] = True
             if self.ranked and self.ranked.output == name:
@@ -160,13 +171,13 @@ class Comparison:
         """Add the cells to their output's figures, and tell which are wrong."""
         found, counted = self.outputs[cells.output.name], cells.counted
         wrong = np.any([one.wrong for one in judged], axis=0) & counted
-        excused = np.any([one.excused for one in judged], axis=0) & counted & ~wrong
+        unstable = np.any([one.unstable for one in judged], axis=0) & ~wrong
+        excused = np.any([one.excused for one in judged], axis=0) & ~wrong & ~unstable
         errors = np.max([one.errors for one in judged], axis=0)
-        found.cells += int(counted.sum())
-        found.differing_cells += int(wrong.sum())
-        found.excused_cells += int(excused.sum())
+        found.add_cells(Judgement(errors, judged[0].allowed, wrong, excused, unstable), counted)
         if is_float(cells.expected):
-            found.add_errors(cells.expected.astype(np.float64)[counted], errors[counted], tolerance)
+            expected = cells.expected.astype(np.float64)
+            found.add_errors(expected[counted], errors[counted], tolerance, cells.typical[counted])
         self._note_variation(found, cells, judged[0].allowed)
 
         with np.errstate(all="ignore"):
@@ -204,7 +215,7 @@ class Comparison:
         chosen = np.flatnonzero((cells.columns == self.ranked.cell) & (cells.rows != PADDING) & cells.counted)
         rows, firsts = np.unique(cells.rows[chosen], return_index=True)
         expected, ours = cells.expected[chosen[firsts]].astype(np.float64), ours[chosen[firsts]].astype(np.float64)
-        noise = replace(tolerance, given_rtol=None, given_atol=None).allowed(expected)
+        noise = replace(tolerance, given_rtol=None, given_atol=None).allowed(expected, cells.typical[chosen[firsts]])
         self.rankings.add(expected, ours, noise, None if cells.call.query_ids is None else cells.call.query_ids[rows])
         return rows, expected, ours
 
@@ -212,22 +223,32 @@ class Comparison:
 class _Cells:
     """One output of one call, flattened."""
 
-    def __init__(self, output: Output, call: Call, batch: Batch, expected: Array, rows: Array, columns: Array) -> None:
+    def __init__(self, output: Output, call: Call, batch: Batch, tensor: Array, listwise: bool) -> None:
         self.output, self.call, self.batch = output, call, batch
-        self.expected, self.rows, self.columns = expected, rows, columns
-        self.counted: Array = call.counted[rows] | (rows == PADDING)
+        self.tensor, self.expected = tensor, tensor.ravel()  # TensorFlow's
+        self.rows, self.columns = places(output, batch, listwise)
+        self.counted: Array = call.counted[self.rows] | (self.rows == PADDING)
+        self.typical = np.zeros(len(self.rows))
 
     def describe(self, cell: int, way: str, ours: Array, error: float, allowed: float, differs: bool) -> WorstRow:
-        row, inputs = max(int(self.rows[cell]), 0), {}
-        for name, column in list(self.batch.features.items())[:_SHOWN_FEATURES]:
-            values = column.take_rows(np.array([row if column.row_count > 1 else 0])).values.ravel()
-            shown = [
-                f"{value:.7g}" if isinstance(value, float) else repr(value)[:60] for value in map(_plain, values[:8])
-            ]
-            inputs[name] = ", ".join(shown) + (f", ... ({len(values)} values)" if len(values) > 8 else "")
-        theirs, number = _plain(self.expected[cell]), int(self.call.numbers[row]) + 1
-        place = (number, self.output.name, int(self.columns[cell]))
-        return WorstRow(*place, way, theirs, _plain(ours[cell]), float(error), float(allowed), bool(differs), inputs)
+        row = max(int(self.rows[cell]), 0)
+        place = (int(self.call.numbers[row]) + 1, self.output.name, int(self.columns[cell]))
+        values = (plain(self.expected[cell]), plain(ours[cell]), float(error), float(allowed))
+        return WorstRow(*place, way, *values, bool(differs), described_row(self.batch, row))
+
+
+def _set_typical_sizes(calls: Sequence[_Cells], by_column: bool) -> None:
+    """Taken over many calls, as one may be a single row. A small column needs the allowance for rounding."""
+    calls = [cells for cells in calls if is_float(cells.expected) and len(cells.expected) == len(cells.rows)]
+    if not calls:
+        return
+    values, width = np.concatenate([cells.expected for cells in calls]).astype(np.float64), calls[0].output.step.width
+    if by_column:
+        sizes = typical_sizes(values, np.concatenate([cells.columns for cells in calls]), width)
+    else:
+        sizes = np.full(width, typical_size(values))
+    for cells in calls:
+        cells.typical = sizes[cells.columns]
 
 
 def _complaint(run_reference: Callable[[Call], object], call: Call) -> str | None:
@@ -236,12 +257,6 @@ def _complaint(run_reference: Callable[[Call], object], call: Call) -> str | Non
     except Raises as error:
         return str(error) or "no reason given"
     return None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _badness(row: WorstRow) -> tuple[bool, float]:

@@ -11,17 +11,16 @@ import numpy as np
 
 from tf2rank.agreement.calls import Call
 from tf2rank.agreement.cells import is_float, judge
+from tf2rank.agreement.changes import changed_constants, is_same
 from tf2rank.agreement.findings import FirstDifference
-from tf2rank.agreement.shaking import Shaker
 from tf2rank.agreement.subject import Subject
-from tf2rank.agreement.tensorflow_engine import Runner
+from tf2rank.agreement.tensorflow_engine import Mode, Runner
 from tf2rank.agreement.tolerance import Tolerance
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.interface import Interface
-from tf2rank.errors import Error
+from tf2rank.errors import Error, InputError
 from tf2rank.evaluator import Plan
 from tf2rank.importer.tensor_names import Location, called_function, locate_exactly
-from tf2rank.ir.nodes import Constant
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.walk import inputs_of
@@ -31,6 +30,10 @@ from tf2rank.vespa import Package
 
 _CONSTANT = re.compile(r"constant\((\w+)\)")
 _CONTROL_FLOW = ("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase", "Exit", "Merge")
+EDITED = (
+    "The package is not what this SavedModel converts to. It was edited or damaged, or made from another version of "
+    "the model; convert again."
+)
 _REPORT = "This is a fault in tf2rank; please report it."
 
 
@@ -38,7 +41,7 @@ def first_difference(
     subject: Subject, call: Call, engine: str, tolerances: Mapping[str, Tolerance], expected: Mapping[str, Array] | None
 ) -> FirstDifference:
     """`expected` are TensorFlow's outputs for the call, or None if it is not there to be asked."""
-    if found := _in_package(subject, call):
+    if found := first_difference_in_package(subject, call):
         return found
     if expected is None or subject.imported is None:
         cause = "only recorded answers are at hand" if expected is None else "the model does not convert as given"
@@ -62,33 +65,32 @@ def first_difference(
     )
 
 
-def changed_constants(subject: Subject) -> list[str]:
-    """The package's constants that a conversion made now has other values for."""
-    ours, fresh = subject.package.listing.constants, subject.fresh.listing.constants if subject.fresh else {}
-    return [n for n in ours if n in fresh and Constant(ours[n]).attributes() != Constant(fresh[n]).attributes()]
-
-
-def _in_package(subject: Subject, call: Call) -> FirstDifference | None:
+def first_difference_in_package(subject: Subject, call: Call) -> FirstDifference | None:
+    """None unless a new conversion treats the row otherwise than the package does."""
     package, fresh = subject.package, subject.fresh
-    if fresh is None:
+    if fresh is None or is_same(package, fresh):
         return None
     ours, theirs = _function_values(package, call), _function_values(fresh, call)
-    name = next((name for name in ours if name in theirs and not _is_same(ours[name], theirs[name])), None)
-    if name is None:
-        return None
-    changed = set(changed_constants(subject))
+    if (name := next((n for n in ours if n in theirs and not _is_same(ours[n], theirs[n])), None)) is None:
+        is_alike = _outcome(package, call) == _outcome(fresh, call)
+        return None if is_alike else FirstDifference("package", f"It encodes this row otherwise. {EDITED}")
+    changed = set(changed_constants(package, fresh))
     constants = [constant for constant in _CONSTANT.findall(package.functions[name]) if constant in changed]
     node = package.origins.get(name) or None
-    what = f"function {name} gives other values"
+    what = f"Function {name} gives other values"
     if constants:
         origin = package.origins.get(constants[0])
         source = f" (from {origin})" if origin else ""
-        what = f"constant {constants[0]}{source}, which function {name} reads, has other values"
-    explanation = (
-        f"The package is not what this SavedModel converts to: {what}. It was edited or damaged, or made from "
-        "another version of the model; convert again."
-    )
-    return FirstDifference("package", explanation, node, _op_of(subject, node), name)
+        what = f"Constant {constants[0]}{source}, which function {name} reads, has other values"
+    return FirstDifference("package", f"{what}. {EDITED}", node, _op_of(subject, node), name)
+
+
+def _outcome(package: Package, call: Call) -> str | None:
+    """The outputs as text, in which NaN equals itself, or None for an error."""
+    try:
+        return repr({name: cells.tolist() for name, cells in Model(package, "numpy")(call.inputs).items()})
+    except InputError:
+        return None
 
 
 def _function_values(package: Package, call: Call) -> dict[str, Rows]:
@@ -116,16 +118,18 @@ def _in_graph(subject: Subject, call: Call, tolerance: Tolerance) -> FirstDiffer
     # A path within a branch or loop is not located; the If or While node around it is.
     located = {output.name: locate_exactly(subject.saved, output.name) for output in interface.outputs}
     wanted = {name: location for name, location in located.items() if location}
-    with closing(Runner(subject.saved, subject.graph_file, subject.endpoints, wanted)) as runner:
+    start = partial(Runner, subject.saved, subject.graph_file, subject.endpoints, wanted)
+    with closing(start()) as runner:
         expected = runner(call.inputs)
     interface = replace(interface, outputs=tuple(output for output in interface.outputs if output.name in expected))
 
     @cache
-    def shaken() -> list[dict[str, Array]]:
-        return Shaker(program, interface, tolerance.epsilon)(call.inputs)
+    def perturbed() -> list[dict[str, Array]]:
+        with closing(start(mode=Mode.PERTURBED)) as runner:
+            return runner.each_perturbation(partial(runner, call.inputs))
 
     def runs(name: str) -> list[Array]:
-        return [run[name].ravel() for run in shaken()]
+        return [run[name].ravel() for run in perturbed() if run[name].shape == expected[name].shape]
 
     for name, ours in _each_output(program, interface, call.inputs):
         theirs = expected[name]

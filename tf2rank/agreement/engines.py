@@ -7,20 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from tf2rank.agreement.calls import Call
-from tf2rank.agreement.vespa_engine import SCORE, run_in_vespa
+from tf2rank.agreement.sample import concatenated
+from tf2rank.agreement.vespa_engine import SCORE, run_in_profiles
 from tf2rank.encoding.batch import Batch
-from tf2rank.encoding.column import Column, lengths_of, splits_of
+from tf2rank.encoding.column import splits_of
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
+from tf2rank.ir.walk import postorder
 from tf2rank.model import Model
 from tf2rank.runtime.scorer import Scorer
 from tf2rank.vespa import Package
 
 ENGINES = ("numpy", "compiled", "vespa")
 
-# Running a row alone costs far more than its share of a batch, so in a long file only the first are run both ways.
-ROWS_RUN_ALONE = 1024
+# Running a row alone costs far more than its share of a batch, so only the first are run both ways.
+_MOST_ALONE, _FEWEST_ALONE, _NODES_RUN_ALONE = 1024, 16, 50_000
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,14 @@ class Engine:
         self.model = Model(package, "compiled" if name == "compiled" else "numpy")
         results = program.results | ({} if program.score is None else {SCORE: program.score})
         self._scorer = Scorer(replace(program, results=results), self.encoder, name.replace("vespa", "numpy"), 1)
-        self._left_to_run_alone = ROWS_RUN_ALONE
+        self._left_to_run_alone = min(
+            max(_NODES_RUN_ALONE // len(postorder(results.values()) or [0]), _FEWEST_ALONE), _MOST_ALONE
+        )
 
     def answers(self, calls: Sequence[Call], batches: Sequence[Batch]) -> list[list[Answer]]:
         """For each call, what each way of running it gives."""
         if self.name == "vespa":
-            return [[answer] for answer in self._in_vespa(batches)] if batches else []
+            return self._in_vespa(batches) if batches else []
         return [self._in_python(call, batch) for call, batch in zip(calls, batches, strict=True)]
 
     def _in_python(self, call: Call, batch: Batch) -> list[Answer]:
@@ -65,13 +69,20 @@ class Engine:
             answers.insert(0, self._answer("row by row", batch, results))
         return answers
 
-    def _in_vespa(self, batches: Sequence[Batch]) -> list[Answer]:
+    def _in_vespa(self, batches: Sequence[Batch]) -> list[list[Answer]]:
+        """The user's profiles that inherit the model's, and change what it reads, are judged too."""
         whole = _joined(batches)
         fields = self.encoder.fields(whole, list(self._package.features))
-        results = run_in_vespa(self._folder, self._package, fields, whole.row_count)
+        profiles = run_in_profiles(self._folder, self._package, fields, whole.row_count)
+        ways = {name: "in Vespa" + f", in the profile {name}" * (name != self._package.name) for name in profiles}
         starts = splits_of(np.array([batch.row_count for batch in batches]))
         return [
-            self._answer("in Vespa", batch, {name: rows[start:][: batch.row_count] for name, rows in results.items()})
+            [
+                self._answer(
+                    ways[profile], batch, {name: rows[start:][: batch.row_count] for name, rows in own.items()}
+                )
+                for profile, own in reversed(profiles.items())
+            ]
             for batch, start in zip(batches, starts, strict=False)
         ]
 
@@ -92,10 +103,8 @@ def _rows_from(batch: Batch, start: int) -> Batch:
 
 def _joined(batches: Sequence[Batch]) -> Batch:
     """Deploying takes seconds, so many calls go to Vespa as one."""
-    features = {}
-    for name in batches[0].features:
-        columns = [batch.features[name].with_row_count(batch.row_count) for batch in batches]
-        lengths = [lengths_of(column.splits) for column in columns if column.splits is not None]
-        splits = splits_of(np.concatenate(lengths)) if lengths else None
-        features[name] = Column(np.concatenate([column.values for column in columns]), splits)
+    features = {
+        name: concatenated([batch.features[name].with_row_count(batch.row_count) for batch in batches])
+        for name in batches[0].features
+    }
     return Batch(sum(batch.row_count for batch in batches), features)

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from tf2rank.agreement.findings import FirstDifference, OutputAgreement, Refusals, WorstRow
+from tf2rank.agreement.findings import FirstDifference, OutputAgreement, Reached, Refusals, WorstRow
 from tf2rank.agreement.ranking import RankAgreement
 from tf2rank.errors import InputError
 from tf2rank.vespa import Package
 
-# Near-ties are rare by nature. If a label hangs on rounding in more of the cells than this, it is not verified.
-_MOST_NEAR_TIES = 0.1
+# Rounding matters in few cells by nature. An output that needs it for a greater share is not verified.
+MOST_EXCUSED = 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,9 +32,12 @@ class Report:
     ranking: RankAgreement | None
     worst_rows: list[WorstRow]
     first_difference: FirstDifference | None
+    coverage: dict[str, Reached]  # by kind of goal, if the rows were drawn
+    edits: list[str]  # to the package, that change what Vespa does and that the compared rows do not show
     warnings: list[str]
     strict: bool  # a warning fails the verification
 
+    _rows_are_drawn: bool = field(compare=False)
     _scores: list[tuple[float, float, bool]] = field(compare=False)
     _package: Package = field(compare=False)
 
@@ -47,16 +50,17 @@ class Report:
     @property
     def has_differences(self) -> bool:
         one_sided = self.refused["ours"].count or self.refused["tensorflow"].count
-        return bool(one_sided) or not all(output.agrees for output in (*self.outputs, *self.gradients))
+        return bool(one_sided or self.edits) or not all(output.agrees for output in (*self.outputs, *self.gradients))
 
     @property
     def undecided_outputs(self) -> list[str]:
-        """Those that are NaN throughout, and labels of which too many hang on rounding."""
+        """Those that are NaN throughout, or that hang on rounding too often or, in the user's own rows, too far."""
         return [
             output.name
-            for output in self.outputs
+            for output in (*self.outputs, *self.gradients)
             if 0 < output.cells == output.nan_cells
-            or (output.precision is None and output.excused_cells > max(1, _MOST_NEAR_TIES * output.cells))
+            or output.excused_cells + output.unstable_cells > max(1, MOST_EXCUSED * output.cells)
+            or (output.unstable_cells and not self._rows_are_drawn)
         ]
 
     def __bool__(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,20 @@ from tf2rank.importer.tensor_names import Location, called_function
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel, TensorRef
 
-# From coarse to fine: the distance from 1 to the next number, and the relative tolerance.
-PRECISIONS = {
-    "bfloat16": (2.0**-7, 3e-2),
-    "float16": (2.0**-10, 4e-3),
-    "float32": (2.0**-23, 1e-5),
-    "float64": (2.0**-52, 1e-12),
+
+class Precision(NamedTuple):
+    epsilon: float  # the distance from 1 to the next number
+    rtol: float
+    cap: float  # on the allowance for rounding, as a multiple of the tolerance
+
+
+PRECISIONS = {  # from coarse to fine
+    "bfloat16": Precision(2.0**-7, 3e-2, 4),
+    "float16": Precision(2.0**-10, 4e-3, 10),
+    "float32": Precision(2.0**-23, 1e-5, 100),
+    "float64": Precision(2.0**-52, 1e-12, 10_000),
 }
+_ENOUGH_FOR_A_MEDIAN = 8
 _ALL = -1  # of a node's outputs
 
 
@@ -37,23 +45,41 @@ class Tolerance:
 
     @property
     def epsilon(self) -> float:
-        return PRECISIONS[self.precision][0]
+        return PRECISIONS[self.precision].epsilon
+
+    @property
+    def cap(self) -> float:
+        return PRECISIONS[self.precision].cap
 
     @property
     def rtol(self) -> float:
-        return PRECISIONS[self.precision][1] if self.given_rtol is None else self.given_rtol
+        return PRECISIONS[self.precision].rtol if self.given_rtol is None else self.given_rtol
 
-    def atol(self, expected: Array) -> float:
+    def atol(self, typical: Array | float) -> Array:
         """A value near 0 is most often a difference of typical values, and has their rounding errors."""
         if self.given_atol is not None:
-            return self.given_atol
-        sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
+            return np.full_like(typical, self.given_atol, np.float64)
         limits = np.finfo(np.float64 if self.precision == "float64" else np.float32)
         underflow = float(limits.tiny / limits.eps)  # below it, the terms that TensorFlow flushes to 0 begin to matter
-        return self.rtol * (float(np.median(sizes)) if sizes.size else 0.0) + underflow
+        return np.asarray(self.rtol * typical + underflow)
 
-    def allowed(self, expected: Array) -> Array:
-        return self.atol(expected) + self.rtol * np.where(np.isfinite(expected), np.abs(expected), 0)
+    def allowed(self, expected: Array, typical: Array | None = None) -> Array:
+        atol = self.atol(typical_size(expected) if typical is None else typical)
+        return np.asarray(atol + self.rtol * np.where(np.isfinite(expected), np.abs(expected), 0))
+
+
+def typical_size(values: Array) -> float:
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.median(sizes)) if sizes.size else 0.0
+
+
+def typical_sizes(values: Array, columns: Array, width: int) -> Array:
+    """The typical size in each column of an output, so that a large one does not hide the errors of a small one."""
+    usable = np.isfinite(values) & (values != 0) & (columns >= 0)
+    sizes, columns = np.abs(values[usable]), columns[usable]
+    counts = np.bincount(columns, minlength=width)
+    medians = np.append(sizes[np.lexsort((sizes, columns))], 0)[np.cumsum(counts) - (counts + 1) // 2]
+    return np.where(counts >= _ENOUGH_FOR_A_MEDIAN, medians, typical_size(sizes))
 
 
 def distance(ours: Array, expected: Array) -> Array:

@@ -3,14 +3,17 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tf2rank.agreement import subject as subjects
+from tf2rank.agreement import warnings
 from tf2rank.agreement.calls import Call
+from tf2rank.agreement.changes import is_same
 from tf2rank.agreement.comparison import Comparison
-from tf2rank.agreement.diagnosis import changed_constants, first_difference
+from tf2rank.agreement.diagnosis import EDITED, first_difference, first_difference_in_package
 from tf2rank.agreement.engines import Engine
 from tf2rank.agreement.findings import FirstDifference, OutputAgreement
 from tf2rank.agreement.gradients import GradientComparison
@@ -18,7 +21,8 @@ from tf2rank.agreement.layout import Layout
 from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.recorded import RecordedRows, RecordedTensors, read_folder
 from tf2rank.agreement.report import Report
-from tf2rank.agreement.sampling import sample_rows
+from tf2rank.agreement.sampling import Sampler
+from tf2rank.agreement.sampling.divergence import Divergent, divergent_rows
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
@@ -27,7 +31,7 @@ from tf2rank.errors import InputError
 from tf2rank.model import FilePath
 from tf2rank.options import Options
 
-_ROWS, _ROWS_IN_VESPA = 256, 32  # Vespa's Java evaluator can take seconds for a row of a large model
+_ROWS_IN_VESPA = 32  # its Java evaluator can take seconds for a row of a large model
 
 
 def verify(
@@ -56,8 +60,8 @@ def verify(
     """
     if inputs is None and expected is not None and not isinstance(expected, Mapping) and Path(expected).is_dir():
         inputs = expected
-    if rows is None:
-        rows = _ROWS_IN_VESPA if engine == "vespa" else _ROWS
+    if rows is None and engine == "vespa":
+        rows = _ROWS_IN_VESPA
     data = _Data(inputs, query_id, rows, seed, progress)
     _require_fitting(data, expected, gradients)
     conversion["inputs"] = cuts
@@ -73,29 +77,37 @@ def verify(
             for sink in subject.endpoints.sinks
         }
         comparison = Comparison(subject, Engine(engine, subject.package, subject.folder), tolerances)
+        source = _Rows(subject, data, tolerances)
         if expected is None:
             if op_libraries:
                 load_op_libraries([op_libraries] if isinstance(op_libraries, str | Path) else op_libraries)
             live = stack.enter_context(closing(LiveTensorFlow(subject, comparison.engine.model)))
-            outcome = _against_tensorflow(subject, comparison, data, gradients, live)
+            outcome = _against_tensorflow(subject, comparison, source, gradients, live)
         else:
-            outcome = _against_recorded(subject, comparison, data, expected)
+            outcome = _against_recorded(subject, comparison, source, expected)
+    outputs, is_drawn = list(comparison.outputs.values()), inputs is None
+    noticed = [*subject.saved.notes, *outcome.warnings, *warnings.about_outputs(outputs, outcome.gradients)]
+    if outcome.first_difference is None:
+        noticed += warnings.about_weights(subject)
     return Report(
         model=str(saved_model),
         package=None if package is None else str(package),
         engine=engine,
         reference=outcome.reference,
-        row_source=data.description,
+        row_source=source.description,
         rows=comparison.rows_compared,
         differing_rows=comparison.rows_differing,
         refused=comparison.raised,
-        outputs=list(comparison.outputs.values()),
+        outputs=outputs,
         gradients=outcome.gradients,
         ranking=comparison.rankings.finish() if comparison.rankings else None,
         worst_rows=comparison.worst,
         first_difference=outcome.first_difference,
-        warnings=_warnings(subject, comparison, outcome),
+        coverage=source.sampler.coverage() if is_drawn else {},
+        edits=outcome.edits,
+        warnings=noticed,
         strict=strict,
+        _rows_are_drawn=is_drawn,
         _scores=comparison.scores,
         _package=subject.package,
     )
@@ -105,7 +117,7 @@ def verify(
 class _Data:
     inputs: FilePath | Mapping[str, Any] | None
     query_id: str | None
-    rows: int
+    rows: int | None
     seed: int
     progress: Callable[[int], None] | None
 
@@ -113,35 +125,62 @@ class _Data:
     def is_file(self) -> bool:
         return self.inputs is not None and not _is_whole(self.inputs)
 
+
+class _Rows:
+    """The user's rows or drawn ones, and those that are directed at a difference from a new conversion."""
+
+    def __init__(self, subject: Subject, data: _Data, tolerances: Mapping[str, Tolerance]) -> None:
+        self._subject, self._data, self._tolerances = subject, data, tolerances
+        parsed = subject.imported.all_features if subject.imported else ()
+        self._layout = Layout(subject.package.interface, subject.endpoints.sources, parsed)
+        self._directed = 0
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self._subject, self._layout, self._data.seed)
+
     @property
     def description(self) -> str:
-        if self.inputs is None:
-            return f"{self.rows:,} drawn from the model with seed {self.seed}"
-        return "given as arrays" if isinstance(self.inputs, Mapping) else f"from {self.inputs}"
-
-    def calls(self, subject: Subject) -> Iterator[Call]:
-        interface, imported = subject.package.interface, subject.imported
-        layout = Layout(interface, subject.endpoints.sources, imported.all_features if imported else ())
-        if self.inputs is None:
-            # The import still has the normalisation constants that the package has folded into its weights.
-            fits = imported and repr(imported.interface.features) == repr(interface.features)
-            model = imported if imported and fits else subject.package
-            chunks = sample_rows(model.program, model.interface, layout, self.rows, self.seed)
-        elif isinstance(self.inputs, Mapping):
-            return layout.of_arrays(self.inputs)
-        elif self.is_file:
-            chunks = read_rows(Path(self.inputs), interface, query_id=self.query_id, progress=self.progress)
+        inputs = self._data.inputs
+        if inputs is None:
+            own = f"{self.sampler.row_count - self._directed:,} drawn from the model with seed {self._data.seed}"
         else:
-            return layout.of_arrays(read_folder(Path(self.inputs), "inputs"))
+            own = "given as arrays" if isinstance(inputs, Mapping) else f"from {inputs}"
+        return own + f", and {self._directed} at a difference from a new conversion" * bool(self._directed)
+
+    def calls(self) -> Iterator[Call]:
+        data, layout = self._data, self._layout
+        if data.inputs is None:
+            chunks = self.sampler.chunks(data.rows)
+        elif isinstance(data.inputs, Mapping):
+            return layout.of_arrays(data.inputs)
+        elif data.is_file:
+            chunks = read_rows(Path(data.inputs), layout.interface, query_id=data.query_id, progress=data.progress)
+        else:
+            return layout.of_arrays(read_folder(Path(data.inputs), "inputs"))
         return (call for chunk in chunks for call in layout.of_chunk(chunk))
+
+    def divergent(self, may_scale: bool) -> Divergent | None:
+        package, fresh = self._subject.package, self._subject.fresh
+        if fresh is None or is_same(package, fresh):
+            return None
+        return divergent_rows(self.sampler, fresh, self._tolerances, may_scale)
+
+    def directed_calls(self, first_row: int) -> Iterator[Call]:
+        if divergent := self.divergent(may_scale=True):
+            self.sampler.row_count = first_row
+            for chunk in self.sampler.chunks_of(divergent.rows):
+                self._directed += chunk.row_count
+                yield from self._layout.of_chunk(chunk)
 
 
 @dataclass(frozen=True)
 class _Outcome:
     reference: str
     first_difference: FirstDifference | None
-    gradients: list[OutputAgreement]
-    hidden_nans: int = 0
+    gradients: list[OutputAgreement] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def _is_whole(source: FilePath | Mapping[str, Any]) -> bool:
@@ -152,7 +191,7 @@ def _is_whole(source: FilePath | Mapping[str, Any]) -> bool:
 def _require_fitting(data: _Data, expected: FilePath | Mapping[str, Any] | None, gradients: bool) -> None:
     if isinstance(data.inputs, list | tuple):
         raise InputError("inputs are rows here, as a file or a dict of arrays; name tensors to cut at with cuts=")
-    if data.rows < 1 or data.seed < 0:
+    if (data.rows is not None and data.rows < 1) or data.seed < 0:
         raise InputError(f"it takes 1 or more rows and a seed of 0 or more, not {data.rows} and {data.seed}")
     if data.query_id is not None and not data.is_file:
         raise InputError("--query-id names a column of a file; pass that file with --inputs")
@@ -165,7 +204,7 @@ def _require_fitting(data: _Data, expected: FilePath | Mapping[str, Any] | None,
 
 
 def _against_tensorflow(
-    subject: Subject, comparison: Comparison, data: _Data, gradients: bool, live: LiveTensorFlow
+    subject: Subject, comparison: Comparison, rows: _Rows, gradients: bool, live: LiveTensorFlow
 ) -> _Outcome:
     slopes = None
     if gradients:
@@ -173,16 +212,21 @@ def _against_tensorflow(
             raise InputError("--gradients needs a number to differentiate, and the outputs are labels; leave it out")
         tolerance = comparison.tolerances[comparison.ranked.output]
         slopes = GradientComparison(subject, comparison.ranked, live, tolerance)
-    comparison.run(data.calls(subject), live, live.run, slopes.add if slopes else None)
-    cause, hidden_nans = None, live.hidden_nans
+    comparison.run(rows.calls(), live, slopes.add if slopes else None)
+    if not (comparison.failing or comparison.refused_by_one):
+        comparison.run(rows.directed_calls(comparison.rows_given), live)
+    noticed, cause = list(warnings.about_hidden_nans(live.hidden_nans)), None
     if (call := comparison.failing) is not None:
-        cause = first_difference(subject, call, comparison.engine.name, comparison.tolerances, live.answers(call))
+        expected = live.answers(call, comparison.engine.encoder.read(call.inputs))
+        cause = first_difference(subject, call, comparison.engine.name, comparison.tolerances, expected)
+    elif (call := comparison.refused_by_one) is not None:
+        cause = first_difference_in_package(subject, call)
     found = list(slopes.found.values()) if slopes else []
-    return _Outcome(f"TensorFlow {live.runner.version}", cause, found, hidden_nans)
+    return _Outcome(f"TensorFlow {live.runner.version}", cause, found, warnings=noticed)
 
 
 def _against_recorded(
-    subject: Subject, comparison: Comparison, data: _Data, expected: FilePath | Mapping[str, Any]
+    subject: Subject, comparison: Comparison, rows: _Rows, expected: FilePath | Mapping[str, Any]
 ) -> _Outcome:
     interface = subject.package.interface
     recorded: RecordedTensors | RecordedRows
@@ -195,37 +239,14 @@ def _against_recorded(
             if path.is_dir()
             else RecordedRows(path, interface)
         )
-    comparison.run(data.calls(subject), recorded, None)
+    comparison.run(rows.calls(), recorded)
     recorded.finish(comparison.rows_given)
-    call = comparison.failing
-    cause = (
-        None if call is None else first_difference(subject, call, comparison.engine.name, comparison.tolerances, None)
-    )
-    return _Outcome(reference, cause, [])
+    if (call := comparison.failing) is not None:
+        return _Outcome(reference, first_difference(subject, call, comparison.engine.name, comparison.tolerances, None))
+    if (call := comparison.refused_by_one) is not None:
+        return _Outcome(reference, first_difference_in_package(subject, call))
 
-
-def _warnings(subject: Subject, comparison: Comparison, outcome: _Outcome) -> list[str]:
-    found = list(subject.saved.notes)
-    constant = [output.name for output in comparison.outputs.values() if output.cells and not output.varies]
-    if constant:
-        everything = len(constant) == len(comparison.outputs)
-        what = "the outputs do not vary" if everything else f"some outputs do not vary ({', '.join(constant)})"
-        found.append(f"{what} from row to row, so these rows prove little about them. Give varied rows with --inputs.")
-    if outcome.gradients and not any(gradient.varies for gradient in outcome.gradients):
-        found.append("the gradients are 0 in every row, which proves little. Give other rows, or another --score.")
-    if hidden_nans := outcome.hidden_nans:
-        found.append(
-            f"the model computes NaN in {hidden_nans:,} cells, and so will Vespa, but TensorFlow's fused kernels turn "
-            "that into a number. They were compared with the graph as written. Look for a 0 / 0 in the model."
-        )
-    for output in (output for output in comparison.outputs.values() if output.nan_cells and output.agrees):
-        found.append(
-            f"{output.name} is NaN in {output.nan_cells:,} of {output.cells:,} cells on both sides, first in row "
-            f"{output.first_nan_row}; Vespa ranks such a score last."
-        )
-    if (changed := changed_constants(subject)) and not comparison.rows_differing:
-        found.append(
-            "these rows do not show it, but the package has other weights than the SavedModel, in "
-            f"{', '.join(changed[:5])}. Convert again."
-        )
-    return found
+    # No answers are recorded for directed rows, so there the new conversion stands in for TensorFlow.
+    if (divergent := rows.divergent(may_scale=False)) and divergent.example:
+        return _Outcome(reference, FirstDifference("package", EDITED), edits=[divergent.example])
+    return _Outcome(reference, None)

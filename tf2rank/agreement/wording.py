@@ -12,6 +12,14 @@ if TYPE_CHECKING:
 OUTPUT_COLUMNS = ("output", "type", "largest error", "relative", "tolerance", "cells")
 ROW_COLUMNS = ("row", "output", "TensorFlow", "tf2rank", "error", "allowed", "run")
 _SHOWN_ROWS = 3
+_GOALS = {
+    "branches": "branches",
+    "thresholds": "sides of thresholds and bucket edges",
+    "tree_leaves": "tree leaves",
+    "words": "words",
+    "table_rows": "table rows",
+    "lists": "empty, padded and long lists",
+}
 
 
 def counted(count: int, thing: str, plural: str = "") -> str:
@@ -25,11 +33,16 @@ def headline(report: Report) -> str:
         if not report.rows:
             return "Nothing was verified: there is no row that the model accepts. Give valid rows with --inputs FILE."
         names = ", ".join(map(repr, report.undecided_outputs))
-        return f"Too much of {names} is NaN or near-ties to be verified. Give other rows with --inputs FILE."
+        return (
+            f"Too much of {names} is NaN or hangs on rounding to be verified. Give other rows with --inputs FILE, or "
+            "tolerances of your own with --rtol and --atol."
+        )
     if not report.has_differences:
         return f"No row differs from TensorFlow, but --strict fails on {counted(len(report.warnings), 'warning')}."
     one_sided = report.refused["ours"].count + report.refused["tensorflow"].count
     if not report.differing_rows + one_sided:
+        if report.edits:
+            return "The package was edited, and does not rank as the model does."
         return "The gradients differ from TensorFlow's."
     total = report.rows + one_sided
     return f"The package differs from TensorFlow on {report.differing_rows + one_sided:,} of {counted(total, 'row')}."
@@ -42,7 +55,19 @@ def facts(report: Report) -> dict[str, str]:
         "Package": f"{package}, run by the {report.engine} engine",
         "Against": report.reference,
         "Rows": report.row_source,
+        **({"Reached": reached(report)} if report.coverage else {}),
     }
+
+
+def reached(report: Report) -> str:
+    return "; ".join(
+        f"{found.reached:,} of {found.total:,} {_GOALS[kind]} ({100 * found.reached // found.total}%)"
+        for kind, found in report.coverage.items()
+    )
+
+
+def edits(report: Report) -> list[str]:
+    return [f"An edit of the package: {edit}" for edit in report.edits]
 
 
 def output_cells(output: OutputAgreement) -> tuple[str, ...]:
@@ -102,7 +127,7 @@ def refusals(report: Report) -> list[str]:
 def near_ties(report: Report) -> list[str]:
     """What was beyond the tolerance, and was put down to rounding."""
     reasons = {
-        True: "beyond the tolerance, but no further than rounding in the last bits moves them",
+        True: "beyond the tolerance, but within the allowance for rounding",
         False: "different, but near-ties: rounding in the last bits gives either answer",
     }
     return [
@@ -121,6 +146,7 @@ def as_text(report: Report) -> str:
     ]
     if differing := sum(row.differs for row in report.worst_rows):
         parts.append("The worst rows:\n" + _table([ROW_COLUMNS, *row_cells(report)[: min(differing, _SHOWN_ROWS)]]))
+    parts.append("\n".join(edits(report)))
     if first := report.first_difference:
         node = f"The first node that differs: {first.node}{f' ({first.op})' * bool(first.op)}\n" * bool(first.node)
         parts.append(node + first.explanation)

@@ -56,6 +56,7 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[Sequence[object], bool]]
 def _verdict(report: Report) -> Markup:
     facts = [tag("div", tag("dt", name), tag("dd", value)) for name, value in wording.facts(report).items()]
     warnings = [tag("p", f"Warning: {warning}", kind="warning") for warning in report.warnings]
+    warnings[:0] = [tag("p", edit, kind="warning") for edit in wording.edits(report)]
     badge = tag("span", _VERDICTS[report.verdict], kind="badge")
     return tag("header", badge, tag("h1", wording.headline(report)), tag("dl", *facts), *warnings, kind=report.verdict)
 

@@ -1,8 +1,8 @@
-"""Seeded rows that suit a model.
+"""Seeded rows that suit a model, and reach all of it that they can.
 
-hints (from steps, numbers and labels) → values for each feature → rows that the model accepts and that do not saturate
+hints (from steps, numbers and labels) → values → random rows → corners, search and bisection → sampler, divergence
 """
 
-from tf2rank.agreement.sampling.rows import sample_rows
+from tf2rank.agreement.sampling.sampler import Sampler
 
-__all__ = ["sample_rows"]
+__all__ = ["Sampler"]

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2rank.agreement.sampling.from_steps import StepHints, some_of
+from tf2rank.agreement.coverage.sites import tables_of_labels
+from tf2rank.agreement.mentions import Mentions
+from tf2rank.agreement.sampling.from_steps import StepHints
 from tf2rank.agreement.sampling.hints import Hints
-from tf2rank.encoding.interface import KEY, POSITION, Field, Form, Interface
-from tf2rank.encoding.labels import MARKER
+from tf2rank.encoding.interface import POSITION, Field, Form, Interface
 from tf2rank.evaluator import evaluate_rows, fold
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import TensorType
-from tf2rank.ir.walk import postorder, users
+from tf2rank.ir.walk import postorder
 
 _MOST_CELLS = 1 << 18  # in a value that is followed
 _ROUNDING = ("floor", "ceil")
@@ -28,15 +29,19 @@ class _Value(NamedTuple):
 
 
 class ProgramHints:
-    def __init__(self, program: Program, interface: Interface, hints: Hints, steps: StepHints) -> None:
-        self._hints, self._steps = hints, steps
+    def __init__(
+        self, program: Program, interface: Interface, hints: Hints, steps: StepHints, mentions: Mentions
+    ) -> None:
+        self._hints, self._steps, self._mentions = hints, steps, mentions
         self._fields = {field.name: field for field in interface.fields}
-        self._readers = users(program.roots())
+        order = postorder(program.roots())
+        for step, _, keys, _ in tables_of_labels(order, interface):
+            steps.add_words(step, keys)
         self._values: dict[ir.Node, _Value] = {}
         self._lists: dict[ir.Node, list[str]] = {}  # the features along a node's positions
         self._is_check = set(postorder(program.checks.values())).difference(postorder(program.results.values()))
         with np.errstate(all="ignore"):
-            for node in self._readers:
+            for node in order:
                 self._note_lists(node)
                 traces = self._trace(node) if node.type.block_size <= _MOST_CELLS else None
                 if traces is not None and traces.any():
@@ -52,7 +57,7 @@ class ProgramHints:
     def _trace(self, node: ir.Node) -> Array | None:
         if isinstance(node, ir.Input):
             return self._of_field(node, self._fields[node.name])
-        if isinstance(node, ir.If):
+        if isinstance(node, ir.If) and self._mentions.has_trees:
             self._note_tree(node)
         if not any(operand in self._values for operand in node.operands):
             return None
@@ -69,20 +74,8 @@ class ProgramHints:
         return self._moved(node)
 
     def _of_field(self, node: ir.Input, field: Field) -> Array | None:
-        if field.form in (Form.DENSE, Form.LIST):
-            return np.resize(self._steps.traces[field.step], node.type.shape)
-        labels: list[str] = []
-        waiting: list[ir.Node] = [node]
-        seen = set(waiting)
-        while waiting:
-            for reader in self._readers[waiting.pop()]:
-                labels += _labels_in(reader)
-                if KEY in reader.type.mapped and reader not in seen:
-                    seen.add(reader)
-                    waiting.append(reader)
-        words = [bytes.fromhex(x.removeprefix(MARKER)) if x.startswith(MARKER) else x.encode() for x in labels]
-        self._steps.add_words(field.step, list(dict.fromkeys(words)))
-        return None
+        is_numeric = field.form in (Form.DENSE, Form.LIST)
+        return np.resize(self._steps.traces[field.step], node.type.shape) if is_numeric else None
 
     def _operand(self, node: ir.Node, within: TensorType) -> _Value | None:
         """With an axis for each indexed dimension of the node that reads it."""
@@ -122,7 +115,8 @@ class ProgramHints:
         if isinstance(node, ir.Member):
             hints.compared(traced[0][..., None], np.array(node.values))
         elif function == "isNan" or (function in ("==", "!=") and len(traced) == 2 and (traced[0] == traced[1]).all()):
-            hints.tested_for_nan(traced[0])
+            if self._mentions.tests_for_nan(outer.origin):
+                hints.tested_for_nan(traced[0])
         elif function in ("log", "log10", "sqrt"):
             hints.must_be_positive(traced[0])
         elif function in _ROUNDING:
@@ -148,11 +142,9 @@ class ProgramHints:
         return self._hints.scaled(traces, *forms[function]) if function in forms else None
 
     def _note_tree(self, node: ir.If) -> None:
-        """A fork on one value under a fork on another is a decision tree, in which NaN means missing."""
-        tested = [_tested_by(fork) for fork in (node, *node.operands[1:])]
-        if tested[0] and set(tested) - {None, tested[0]} and node.type.is_scalar:
-            for value in (value for value in tested if value in self._values):
-                self._hints.tested_for_nan(self._values[value].cells)
+        """In a decision tree, NaN means missing."""
+        if (value := _tested_by(node)) in self._values:
+            self._hints.tested_for_nan(self._values[value].cells)
 
     def _note_positions(self, node: ir.Slice) -> None:
         for name, position in node.address.items():
@@ -207,15 +199,3 @@ def _tested_by(fork: ir.Node) -> ir.Node | None:
     if isinstance(test, ir.Call) and test.function in ("<", ">=") and isinstance(test.operands[1], ir.Number):
         return test.operands[0]
     return test.operands[0] if isinstance(test, ir.Member) else None
-
-
-def _labels_in(reader: ir.Node) -> list[str]:
-    """The keys that a node looks for in a field."""
-    if isinstance(reader, ir.Slice):
-        return [label] if isinstance(label := reader.address.get(KEY), str) else []
-    labels: list[str] = []
-    for node in postorder(operand for operand in reader.operands if operand.side == ir.Side.CONSTANT):
-        if isinstance(node, ir.Constant | ir.Create) and KEY in node.type.mapped:
-            columns = node.tensor.labels if isinstance(node, ir.Constant) else node.labels
-            labels += some_of(columns[node.type.mapped.index(KEY)])
-    return labels

@@ -10,8 +10,6 @@ from tf2rank.encoding.interface import Interface, Step
 from tf2rank.encoding.steps import is_pointwise, steps_below
 from tf2rank.ir.tensor import Array
 
-MOST_WORDS = 4096  # taken from one vocabulary
-
 _PASSING_ON = frozenset(
     {"cast", "require", "to_list", "to_fixed", "fill_empty", "keep", "head", "tail", "unique", "append"}
 )
@@ -43,6 +41,7 @@ class StepHints:
                         hints.words += word.split(b"_X_") if isinstance(word, bytes) else []
                     else:
                         hints.words.append(int(word))
+            hints.words = list(dict.fromkeys(hints.words))
 
     def _trace(self, step: Step) -> Array:
         operands = [self.traces[operand] for operand in step.operands]
@@ -63,7 +62,7 @@ class StepHints:
         if step.is_list and (is_pointwise(step.op) or step.op == "keep"):
             hints.belong_together(self.features[step])
         if step.op == "lookup":
-            self.add_words(first, some_of(options["keys"]))
+            self.add_words(first, options["keys"].tolist())
         elif step.op == "element":
             hints.indexes(self.traces[first], len(options["values"]))
         elif step.op == "bucketize":
@@ -82,12 +81,6 @@ class StepHints:
 
     def _note_comparison(self, step: Step, other: Step) -> None:
         if other.op == "constant" and other.dtype == "string":
-            self.add_words(step, some_of(other.options["values"]))
+            self.add_words(step, other.options["values"].tolist())
         elif other.op == "constant":
             self._hints.compared(self.traces[step], other.options["values"].astype(np.float64))
-
-
-def some_of(words: Any) -> list[Any]:
-    """Evenly from the first to the last."""
-    places = np.unique(np.linspace(0, len(words) - 1, min(len(words), MOST_WORDS)).astype(int))
-    return [word.item() if isinstance(word := words[place], np.generic) else word for place in places]

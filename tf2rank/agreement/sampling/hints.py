@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tf2rank.agreement.coverage.probes import TINY
+from tf2rank.agreement.mentions import TYPE_LIMITS
 from tf2rank.encoding.interface import Feature
 from tf2rank.ir.tensor import Array
 
 _MOST_TRACES = 1 << 24  # they travel through float32 cells
-_TYPE_LIMITS = [2.0**bits - less for bits in (31, 32, 53, 63, 64) for less in (0, 1)]  # guards against overflow
 _MOST_EDGES = 1 << 16  # noted from one comparison
 
 
@@ -81,10 +82,11 @@ class Hints:
 
     def compared(self, traces: Array, values: Array | float) -> None:
         traces, values = np.broadcast_arrays(traces, values)
-        usable = (traces > 0) & (np.abs(values) < 1e30) & ~np.isin(np.abs(values), _TYPE_LIMITS)
+        usable = (traces > 0) & (np.abs(values) < 1e30) & ~np.isin(np.abs(values), list(TYPE_LIMITS))
         step = np.count_nonzero(usable) // _MOST_EDGES + 1
         traces, values = traces[usable][::step], values[usable][::step]
         edges, cells = (values - self._offset[traces]) / self._scale[traces], self._cell[traces]
+        edges[np.abs(edges) < TINY] = 0
         owners = self._starts.searchsorted(cells, "right") - 1
         for owner, cell, edge in zip(
             owners.tolist(), (cells - self._starts[owners]).tolist(), edges.tolist(), strict=True

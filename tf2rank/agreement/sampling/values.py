@@ -1,13 +1,16 @@
 """Values of one feature. Tame rows keep to what the model was made for; wild ones also try its edges."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from tf2rank.agreement.coverage.probes import NEXT_TO_ZERO
 from tf2rank.agreement.sampling.hints import FeatureHints
-from tf2rank.encoding.column import DTYPES, OBJECT
+from tf2rank.encoding.column import DTYPES, OBJECT, splits_of
 from tf2rank.ir.tensor import Array
 
 _FLAG_NAME = re.compile(r"(^|[^a-z])(mask|flags?|is|has)([^a-z]|$)")
@@ -18,6 +21,8 @@ _UNKNOWN_WORDS = [
 _ODD_INTEGERS = [0, 1, -1, 2, 255, 1000]
 _LARGE_IDS = [-1, 2**24 + 1, 2**31 - 1, 2**53 + 1, 2**63 - 1]
 _SMALL_COUNT = 10
+_MADE_UP_WORDS = [f"word{number}".encode() for number in range(200)]
+_LONGEST_SENTENCE = 8
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,67 @@ class Drawer:
             return self._random.random(shape) < 0.5
         return self._floats(is_wild, is_odd) if self._dtype.kind == "f" else self._integers(is_odd)
 
+    def unseen(self, count: int) -> list[Any]:
+        """Values that fall all over the buckets of a hash."""
+        numbers: list[int] = self._random.integers(0, 10**9, count).tolist()
+        if self._dtype.kind == "O" and not self._hints.is_numeral:
+            return [b"w%x" % number for number in numbers]
+        return numbers if self._hints.is_hashed else []
+
+    def from_pool(self, pool: list[Any], count: int) -> Array | None:
+        """Cells made of those of the values that the feature can hold, or None if there are none."""
+        hints, usable = self._hints, []
+        for value in pool:
+            with suppress(ValueError, OverflowError):
+                usable += self._as_own(value)
+        if not usable:
+            return None
+        if hints.separator is None:
+            return np.asarray(self._pick(usable, (count,)).astype(self._dtype))
+        lengths = self._random.integers(1, self._longest_sentence + 1, count)
+        return sentences(self._pick(usable, (int(lengths.sum()),)), lengths, hints.separator)
+
+    def on_edges(self, values: Array) -> Array:
+        """With most cells on an edge or next to one, and every edge in turn."""
+        values, step = values.copy(), None if self._dtype.kind == "f" else 1.0
+        for cell, noted in self._hints.edges.items() if self._dtype.kind in "fiu" else ():
+            edges = np.unique(noted)
+            edges = edges[np.abs(edges) <= (np.finfo if step is None else np.iinfo)(self._dtype.name).max / 2]
+            chosen = np.flatnonzero(self._chance(0.8, (len(values),)) & bool(edges.size))
+            picks = self._pick(range(3 * len(edges)), chosen.shape).astype(int)
+            numbers = self._next_to(edges[picks // 3], step, picks % 3 - 1)
+            fits = (numbers >= 0) & (numbers < self._hints.count[cell]) | np.isinf(self._hints.count[cell])
+            values[chosen[fits], cell] = numbers[fits].clip(min=0 if self._dtype.kind == "u" else None)
+        return values
+
+    def words(self, is_odd: Array) -> Array:
+        words = self._pick(self._hints.words or _MADE_UP_WORDS, is_odd.shape)
+        if self._hints.is_hashed:
+            words = np.where(self._chance(0.15, is_odd.shape), self._pick(_MADE_UP_WORDS, is_odd.shape), words)
+        return np.where(is_odd, self._pick(_UNKNOWN_WORDS, is_odd.shape), words)
+
+    @property
+    def _longest_sentence(self) -> int:
+        return min(self._hints.longest_list or _LONGEST_SENTENCE, _LONGEST_SENTENCE)
+
+    def _as_own(self, value: Any) -> list[Any]:
+        if self._dtype.kind == "O":
+            if isinstance(value, bytes):
+                return list(value.split(b"_X_"))
+            return [str(value).encode()] if self._hints.is_numeral else []
+        if self._dtype.kind == "f":
+            return [float(value)] if abs(float(value)) <= float(np.finfo(self._dtype).max) else []
+        if self._dtype.kind == "b":
+            return []
+        limits = np.iinfo(self._dtype)
+        return [int(value)] if limits.min <= int(value) <= min(limits.max, self._hints.count.max() - 1) else []
+
     def _pick(self, pool: Any, shape: tuple[int, ...]) -> Array:
         """Each entry once before any comes twice."""
         size = int(np.prod(shape))
-        places = self._random.permutation(np.resize(self._random.permutation(len(pool)), size))
-        return np.asarray(np.array(pool, OBJECT)[places].reshape(shape))
+        places = np.resize(self._random.choice(len(pool), min(len(pool), size), replace=False), size)
+        picked = map(pool.__getitem__, self._random.permutation(places).tolist())
+        return np.fromiter(picked, OBJECT, size).reshape(shape)
 
     def _chance(self, share: float, shape: tuple[int, ...]) -> Array:
         return self._random.random(shape) < share
@@ -59,24 +120,14 @@ class Drawer:
             numerals = [str(number).encode() for number in range(-3, 40)]
             return self._pick(numerals, shape)
         if hints.separator is None:
-            return self._words(is_odd)
-        sentences = np.empty(shape, OBJECT)
-        longest = min(hints.longest_list or 8, 8)
-        for place in np.ndindex(shape):
-            count = int(self._random.integers(0 if is_odd[place] else 1, longest + 1))
-            words = self._words(self._chance(0.3 if is_odd[place] else 0, (count,))).tolist()
-            if is_odd[place] and words:
-                words[0], words[-1] = words[0].title(), words[-1] + b"?!"
-            sentences[place] = hints.separator.join(words)
-        return sentences
-
-    def _words(self, is_odd: Array) -> Array:
-        known = list(dict.fromkeys(self._hints.words))
-        made_up = [f"word{number}".encode() for number in range(200)]
-        words = self._pick(known or made_up, is_odd.shape)
-        if self._hints.is_hashed:
-            words = np.where(self._chance(0.15, is_odd.shape), self._pick(made_up, is_odd.shape), words)
-        return np.where(is_odd, self._pick(_UNKNOWN_WORDS, is_odd.shape), words)
+            return self.words(is_odd)
+        odd = is_odd.ravel()
+        lengths = self._random.integers(np.where(odd, 0, 1), self._longest_sentence + 1)
+        words, splits = self.words(odd.repeat(lengths) & self._chance(0.3, (lengths.sum(),))), splits_of(lengths)
+        for place in np.flatnonzero(odd & (lengths > 0)):
+            words[splits[place]] = words[splits[place]].title()
+            words[splits[place + 1] - 1] += b"?!"
+        return sentences(words, lengths, hints.separator).reshape(shape)
 
     def _integers(self, is_odd: Array) -> Array:
         hints, shape, limits = self._hints, is_odd.shape, np.iinfo(self._dtype)
@@ -90,9 +141,9 @@ class Drawer:
             )
             odd = odd + _LARGE_IDS
         if hints.words:
-            known = sorted(set(hints.words))
+            known = hints.words
             values = np.where(self._chance(0.8 if hints.is_hashed else 1, shape), self._pick(known, shape), values)
-            odd = [*odd, known[0] - 1, known[-1] + 1, *(word ^ 1 for word in known if abs(word) > 2**24)][:64]
+            odd = [*odd, min(known) - 1, max(known) + 1, *(word ^ 1 for word in known if abs(word) > 2**24)][:64]
         values = np.where(is_odd & self._chance(0.5, shape), self._pick(odd, shape), values)
         if np.isfinite(hints.count).any() or hints.words or self._is_flag:
             values = self._padded(values, is_odd)
@@ -134,7 +185,8 @@ class Drawer:
                     self._chance(0.5, (count,)), edges[0] * random.uniform(0, 2, count), numbers[:, cell]
                 )
             at_edge = is_odd[:, cell] | self._chance(0.15 / shape[1] ** 0.5, (count,))
-            numbers[:, cell] = np.where(at_edge, self._next_to(random.choice(edges, count), step), numbers[:, cell])
+            nearby = self._next_to(random.choice(edges, count), step, random.choice([-1, 0, 0, 1], count))
+            numbers[:, cell] = np.where(at_edge, nearby, numbers[:, cell])
         if (is_id := np.isfinite(hints.count)).any():
             counts = np.where(is_id, hints.count, 1)
             spread_out = (random.permutation(numbers.size).reshape(shape) + random.random(shape)) / max(numbers.size, 1)
@@ -144,16 +196,16 @@ class Drawer:
             numbers = np.where(is_id, np.where(is_odd, edge, np.floor(spread_out * counts)), numbers)
         return numbers
 
-    def _next_to(self, edges: Array, step: float | None) -> Array:
+    def _next_to(self, edges: Array, step: float | None, side: Array) -> Array:
         """On each edge, or one value below or above it."""
-        side = self._random.choice([-1, 0, 0, 1], len(edges))
         if step is not None:
             return np.asarray(np.round(edges) + side * step)
         with np.errstate(over="ignore"):
             edges = edges.astype(self._dtype)
-        # TensorFlow takes the subnormal numbers next to 0 for 0.
         nearby = np.where(
-            edges == 0, side * 1e-4, np.nextafter(edges, np.where(side > 0, np.inf, -np.inf).astype(self._dtype))
+            edges == 0,
+            side * NEXT_TO_ZERO,
+            np.nextafter(edges, np.where(side > 0, np.inf, -np.inf).astype(self._dtype)),
         )
         return np.where(side == 0, edges, nearby)
 
@@ -165,6 +217,11 @@ class Drawer:
         lengths = np.where(self._chance(0.5, (count,)), self._random.integers(1, width + 1, count), width)
         lengths = np.where(is_odd.any(axis=1) & self._chance(0.1, (count,)), 0, lengths)
         return np.where(np.arange(width) < lengths[:, None], values, 0)
+
+
+def sentences(words: Array, lengths: Array, separator: bytes) -> Array:
+    items, splits = words.tolist(), splits_of(lengths).tolist()
+    return np.fromiter((separator.join(items[start:end]) for start, end in pairwise(splits)), OBJECT, len(lengths))
 
 
 def _extended(edges: Array) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
 """Runs a SavedModel in TensorFlow, from any tensors to any others."""
 
+import enum
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import chain
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2rank.agreement.tensorflow_engine import loading
+from tf2rank.agreement.tensorflow_engine import loading, perturbation
 from tf2rank.agreement.tensorflow_engine.editing import EditedGraph, node_of
 from tf2rank.agreement.tensorflow_engine.library import quiet, tensorflow
 from tf2rank.errors import Error, SetupError
@@ -32,6 +33,12 @@ class Raises(Error):
     """TensorFlow refuses these rows."""
 
 
+class Mode(enum.Enum):
+    OPTIMISED = enum.auto()  # with TensorFlow's default settings, as it is served
+    AS_WRITTEN = enum.auto()
+    PERTURBED = enum.auto()  # as written, with the rounding errors that `Runner.each_perturbation` sets
+
+
 class Runner:
     """`wanted` are the tensors to fetch, by any names. Those within a first-generation branch or loop are left out.
 
@@ -45,30 +52,34 @@ class Runner:
         endpoints: Endpoints,
         wanted: Mapping[str, Location],
         differentiate: tuple[str, Sequence[str]] | None = None,
-        optimised: bool = True,
+        mode: Mode = Mode.OPTIMISED,
     ) -> None:
         self._tf = tf = tensorflow()
         self._saved, self._sources = saved, endpoints.sources
-        self._gradients: tuple[Any, dict[str, Any]] | None = None
+        self._gradients: tuple[str, dict[str, str]] | None = None
         self.version: str = tf.__version__
         with self._errors_translated():
             meta_graph = loading.read_meta_graph(graph_file, saved)
             graph = EditedGraph(meta_graph.graph_def, saved, tf.compat.v1.NodeDef)
             # A call has no gradient in the file, and carries optimiser settings of its own.
-            self._edit(graph, wanted, inline_all=bool(differentiate) or not optimised)
+            self._edit(graph, wanted, inline_all=bool(differentiate) or mode is not Mode.OPTIMISED)
             outputs = list(map(node_of, self._fetches.values()))
             self.ops = set[str]().union(*(graph.ops_of(graph.nodes[name]) for name in graph.needed(outputs)))
             self._require_ops(self.ops)
             graph_def = graph.graph_def([*outputs, *loading.starting_nodes(meta_graph, saved)])
             loading.refuse_reaching_out(saved, graph_def)
             self._present = {node.name for node in graph_def.node}
-            with tf.Graph().as_default() as self._graph:
-                tf.graph_util.import_graph_def(graph_def, name="")
+            self._import(graph_def)
             if differentiate:
                 self._gradients = self._differentiate(*differentiate)
+            if mode is Mode.PERTURBED:
+                self._import(perturbation.perturbed(self._graph.as_graph_def()))
             config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
-            config.graph_options.rewrite_options.disable_meta_optimizer = not optimised
+            config.graph_options.rewrite_options.disable_meta_optimizer = mode is not Mode.OPTIMISED
             self._session = tf.compat.v1.Session(graph=self._graph, config=config)
+            if mode is Mode.PERTURBED:
+                self._set_frequency = self._frequency_setter()
+                self._set_frequency(0.0)
             loading.start(self._session, meta_graph, saved, self._present)
             if endpoints.signature and meta_graph.HasField("object_graph_def"):
                 loading.fill_from_objects(self._session, graph, saved, endpoints.signature, outputs)
@@ -87,6 +98,28 @@ class Runner:
             return self._run(fetches, {**self._feeds(inputs), given: weights})
         except Raises as error:
             raise self._cannot_differentiate(error) from None
+
+    def each_perturbation(self, compute: Callable[[], dict[str, Array]]) -> list[dict[str, Array]]:
+        """What `compute` gets from this runner without any perturbation, and then with each that raises no error."""
+        found = []
+        for frequency in [0.0, *np.random.default_rng(0).uniform(1e9, 2e9, perturbation.RUNS)]:
+            self._set_frequency(frequency)
+            try:
+                found.append(compute())
+            except Raises:
+                if not frequency:
+                    break
+        return found
+
+    def _import(self, graph_def: Any) -> None:
+        with self._tf.Graph().as_default() as self._graph:
+            self._tf.graph_util.import_graph_def(graph_def, name="")
+
+    def _frequency_setter(self) -> Callable[[float], object]:
+        with self._graph.as_default():
+            given = self._tf.compat.v1.placeholder(self._tf.float64, [])
+            assign = self._tf.raw_ops.AssignVariableOp(resource=perturbation.frequency_handle(), value=given)
+        return lambda frequency: self._session.run(assign, {given: frequency})
 
     def _edit(self, graph: EditedGraph, wanted: Mapping[str, Location], inline_all: bool) -> None:
         fetches = {name: graph.expose(location) for name, location in wanted.items()}
@@ -122,7 +155,7 @@ class Runner:
             remedy = "Install ydf-tf" if is_forest else "Load the kernel with --op-library FILE.so"
             raise self._cannot_run(f"it does not have the op {', '.join(unknown)}", f"{remedy}, or compare")
 
-    def _differentiate(self, output: str, of: Sequence[str]) -> tuple[Any, dict[str, Any]]:
+    def _differentiate(self, output: str, of: Sequence[str]) -> tuple[str, dict[str, str]]:
         tf, graph = self._tf, self._graph
         names = [name for name in of if node_of(self._fed[name][0]) in self._present]
         try:
@@ -131,7 +164,8 @@ class Runner:
                 weights = tf.compat.v1.placeholder(result.dtype)
                 tensors = [graph.get_tensor_by_name(self._fed[name][0]) for name in names]
                 found = zip(names, tf.gradients(tf.reduce_sum(result * weights), tensors), strict=True)
-                return weights, {name: tf.convert_to_tensor(value) for name, value in found if value is not None}
+                slopes = {name: tf.convert_to_tensor(value).name for name, value in found if value is not None}
+                return weights.name, slopes
         except (LookupError, ValueError, TypeError, AttributeError, AssertionError, tf.errors.OpError) as error:
             raise self._cannot_differentiate(error) from None
 

@@ -1,0 +1,96 @@
+"""Drawn rows, held by column, so that thousands can be recombined and tried at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tf2rank.encoding.arrays import absent_column
+from tf2rank.encoding.batch import Batch
+from tf2rank.encoding.column import Column, lengths_of, splits_of
+from tf2rank.encoding.interface import Feature
+from tf2rank.ir.tensor import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An absent value stands in its column as the feature's default, or as an empty list."""
+
+    count: int
+    columns: dict[str, Column]
+    absent: dict[str, Array]
+
+    @staticmethod
+    def joined(samples: Sequence[Sample]) -> Sample:
+        names = samples[0].columns
+        return Sample(
+            sum(sample.count for sample in samples),
+            {name: concatenated([sample.columns[name] for sample in samples]) for name in names},
+            {name: np.concatenate([sample.absent[name] for sample in samples]) for name in names},
+        )
+
+    def take(self, rows: Array | Sequence[int]) -> Sample:
+        chosen = np.asarray(rows, np.intp)
+        columns = {name: column.take_rows(chosen) for name, column in self.columns.items()}
+        return Sample(len(chosen), columns, {name: absent[chosen] for name, absent in self.absent.items()})
+
+    def first(self, count: int) -> Sample:
+        return self.take(range(min(max(count, 0), self.count)))
+
+    def without(self, rows: Iterable[int]) -> Sample:
+        return self.take(np.setdiff1d(np.arange(self.count), list(rows)))
+
+    def parts(self, size: int) -> list[Sample]:
+        return [self.take(range(start, min(start + size, self.count))) for start in range(0, self.count, size)]
+
+    def with_values(self, values: Mapping[str, Array]) -> Sample:
+        """Other values for some features, which are then present. Lists keep their lengths."""
+        columns = {name: Column(cells, self.columns[name].splits) for name, cells in values.items()}
+        return self.with_columns(columns)
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Sample:
+        present = dict.fromkeys(columns, np.zeros(self.count, bool))
+        return replace(self, columns={**self.columns, **columns}, absent={**self.absent, **present})
+
+    def crossed(self, other: Sample, masks: Mapping[str, Array]) -> Sample:
+        """With the other's values where a feature's mask is set: for each row or, outside lists, for each cell."""
+        columns, absent = dict(self.columns), dict(self.absent)
+        for name, mask in masks.items():
+            mine, theirs = self.columns[name], other.columns[name]
+            cells = mask.reshape(self.count, -1) if self.count else mask.reshape(0, 1)
+            if mine.splits is None:
+                columns[name] = Column(np.where(cells, theirs.values, mine.values))
+            else:
+                columns[name] = concatenated([mine, theirs]).take_rows(np.arange(self.count) + self.count * cells[:, 0])
+            absent[name] = (self.absent[name] | cells.all(axis=1)) & (other.absent[name] | ~cells.any(axis=1))
+        return Sample(self.count, columns, absent)
+
+    def batch(self, features: Iterable[Feature]) -> Batch:
+        """As a model with these features, and their defaults, reads the rows."""
+        columns = dict(self.columns)
+        for feature in features:
+            if feature.default is not None and not feature.is_list and (absent := self.absent[feature.name]).any():
+                values = np.where(absent[:, None], absent_column(feature).values, columns[feature.name].values)
+                columns[feature.name] = Column(values)
+        return Batch(self.count, columns)
+
+    def entries(self, features: Iterable[Feature]) -> dict[str, Any]:
+        """One entry for each row, as a data file gives them."""
+        found: dict[str, Any] = {}
+        for feature in features:
+            column, absent = self.columns[feature.name], self.absent[feature.name]
+            values = column.values.reshape(len(column.values), *feature.shape)
+            rows: Any = values if column.splits is None else np.split(values, column.splits[1:-1])
+            if absent.any():
+                rows = [None if is_absent else row for row, is_absent in zip(rows, absent.tolist(), strict=True)]
+            found[feature.name] = rows
+        return found
+
+
+def concatenated(columns: Sequence[Column]) -> Column:
+    lengths = [lengths_of(column.splits) for column in columns if column.splits is not None]
+    splits = splits_of(np.concatenate(lengths)) if lengths else None
+    return Column(np.concatenate([column.values for column in columns]), splits)
