@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tf2rank.errors import ConversionError, InputError
@@ -13,9 +15,11 @@ from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 from tf2rank.options import Options
 from tf2rank.vespa import Deployment, Package, build_package
+from tf2rank.vespa.package.naming import by_field, with_named_bindings
 
 if TYPE_CHECKING:
     from tf2rank.encoding.encoder import Encoder
+    from tf2rank.encoding.interface import Interface
     from tf2rank.importer import Imported
     from tf2rank.passes.gradient.inputs import InputGradients
     from tf2rank.runtime.scorer import Scorer
@@ -37,9 +41,11 @@ class Model:
         self._package, self._engine, self._threads = package, engine, threads
         self._gradients: dict[str | None, InputGradients] = {}
         self._feeders: dict[Side, Feeder] = {}
+        self._added: Package | None = None  # as it was added to an application, whose documents it then feeds
+        self._strict = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._package, self._engine, self._threads)
+        return Model, (self._package, self._engine, self._threads), {"_added": self._added, "_strict": self._strict}
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -71,10 +77,24 @@ class Model:
             self._gradients[of] = InputGradients(self._package.program, self._encoder, of)
         return self._gradients[of](inputs)
 
-    def encode_documents(self, documents: Mapping[str, Any], ids: Iterable[object]) -> list[dict[str, Any]]:
-        """A put for `vespa feed` for each document. The features are given as to `rank`."""
+    def encode_documents(
+        self,
+        documents: Mapping[str, Any],
+        ids: Iterable[object],
+        *,
+        put: bool = False,
+        update: bool = False,
+        namespace: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """An operation for `vespa feed` for each document. The features are given as to `rank`.
+
+        They are partial updates if the model was added to an application, and otherwise puts.
+        """
         feeder = self._feeder(Side.DOCUMENT)
-        return feeder.documents(feeder.read(documents), ids)
+        feed = feeder.feed(put, update, namespace)
+        operations = feeder.documents(feed, documents, ids)
+        _warn(feed.ids.warnings)
+        return operations
 
     def encode_queries(self, queries: Mapping[str, Any]) -> list[dict[str, Any]]:
         """A request body for `vespa query` for each query. Each feature has one entry for each query."""
@@ -85,16 +105,28 @@ class Model:
         from tf2rank.vespa.application.feeder import Feeder
 
         if side not in self._feeders:
-            self._feeders[side] = Feeder(self._package, self._encoder, side)
+            self._feeders[side] = Feeder(self._added or self._package, self._encoder, side)
         return self._feeders[side]
 
     def save(self, folder: FilePath) -> None:
         """Write a Vespa application package. It appears whole or not at all, and replaces only one of our own."""
-        self._package.save(folder)
+        from tf2rank.vespa.package.saving import save
+
+        _warn(save(self._package, Path(folder), self._strict).warnings)
 
     def save_into(self, application: FilePath, schema: str | None = None) -> list[str]:
         """Add the model to an application, changing none of its files. Returns the fields that its schema lacks."""
-        return self._package.save_into(application, schema)
+        from tf2rank.vespa.application.into import save_into
+
+        saved = save_into(self._package, Path(application), schema, self._strict)
+        self._added, self._feeders = saved.package, {}
+        _warn(saved.warnings)
+        return saved.lacking
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
 
 
 def convert(
@@ -118,10 +150,24 @@ def convert(
     stateless: bool = False,
     json_constants: bool = False,
     log_features: bool = False,
+    bind_by_name: bool = False,
+    inherits: str | None = None,
+    phase: Literal["first", "second", "global"] | None = None,
+    first_phase: str | None = None,
+    cloud: bool = False,
+    strict: bool = False,
 ) -> Model:
     """Convert a SavedModel. Each keyword is the option of `tf2rank convert` with that name; see docs/reference.md."""
-    options = Options.of(**{key: value for key, value in locals().items() if key != "saved_model"})
-    return Model(packaged(*imported(saved_model, options), options))
+    options = Options.of(**{key: value for key, value in locals().items() if key not in ("saved_model", "strict")})
+    saved, result = imported(saved_model, options)
+    # The bindings are checked when the model is saved, since only then is it known what types they have.
+    model = Model(_built(saved, result, options, _deployment(options, result.interface)))
+    if strict:
+        from tf2rank.vespa.package.staging import refuse_warnings
+
+        model._strict = True
+        refuse_warnings([*model._package.warnings, *model._package.slow_forms])
+    return model
 
 
 def imported(saved_model: FilePath, options: Options) -> tuple[SavedModel, Imported]:
@@ -139,20 +185,46 @@ def imported(saved_model: FilePath, options: Options) -> tuple[SavedModel, Impor
 def packaged(
     saved: SavedModel, imported: Imported, options: Options, into: FilePath | None = None, schema: str | None = None
 ) -> Package:
-    """With `into`, bindings take the types that their attributes have in that application."""
-    from tf2rank.passes.preparation import prepare
+    """With `into`, bindings take the types that they have in that application."""
+    deployment = _deployment(options, imported.interface)
+    if into is not None and not options.stateless:
+        from tf2rank.vespa.application.fitting import Host
+        from tf2rank.vespa.package.writer import reading
+        from tf2rank.vespa.schema import Application
 
-    program, interface, search = prepare(imported.sealed, imported.interface, options)
-    deployment = Deployment(options.name, options.bind, options.stateless, options.json_constants, options.rerank_count)
-    deployment = replace(deployment, log_features=options.log_features)
+        with reading(Path(into)):
+            deployment = Host(Application(Path(into)), schema, deployment).deployment(imported.interface)
+    package = _built(saved, imported, options, deployment)
+    if into is not None or options.inherits is None:
+        package.require_bindings()
+    return package
+
+
+def repackaged(saved: SavedModel, imported: Imported, package: Package) -> Package:
+    """A new conversion with the package's options, and with the names and types that its application gave it."""
+    options, stored = Options.from_json(package.source), package.options
+    asked = _deployment(options, imported.interface).as_asked()
+    found = {name: text for name, text in stored.bindings.items() if name in (*stored.named, *stored.adapted)}
+    return _built(saved, imported, options, replace(stored, bindings={**asked.bindings, **found}))
+
+
+def _deployment(options: Options, interface: Interface) -> Deployment:
+    shared = {
+        key: value for key, value in vars(options).items() if hasattr(Deployment, key) and key != "nearest_neighbor"
+    }
+    return with_named_bindings(Deployment(bindings=by_field(options.bind, interface), **shared), interface)
+
+
+def _built(saved: SavedModel, imported: Imported, options: Options, deployment: Deployment) -> Package:
+    from tf2rank.passes.preparation import prepare
+    from tf2rank.savedmodel.fingerprint import fingerprint
+
+    live = {name: text for name, text in deployment.bindings.items() if name not in deployment.adapted}
+    program, interface, search = prepare(imported.sealed, imported.interface, replace(options, bind=live))
     if search:
         deployment = replace(deployment, nearest_neighbor=(search.field, search.query), distance_metric=search.metric)
-    if into is not None:
-        from tf2rank.vespa.application.schemas import fitted_to
-
-        deployment = fitted_to(deployment, into, schema)
-    source = replace(options, tags=saved.tags, signature=imported.endpoints.signature)
-    return build_package(program, interface, deployment, source.to_json())
+    source = replace(options, tags=saved.tags, signature=imported.endpoints.signature).to_json()
+    return build_package(program, interface, deployment, {**source, "fingerprint": fingerprint(saved)})
 
 
 def load(folder: FilePath, *, threads: int = 1, engine: Engine = "compiled", name: str | None = None) -> Model:

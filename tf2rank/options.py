@@ -18,6 +18,9 @@ _KINDS: dict[str, tuple[type, str]] = {
     "name": (str, "'model'"),
     "bind": (Mapping, "{'x': 'attribute(price)'}"),
     "rerank_count": (int, "100"),
+    "inherits": (str, "'base'"),
+    "phase": (str, "'second'"),
+    "first_phase": (str, "'bm25(title)'"),
 }
 
 
@@ -45,6 +48,11 @@ class Options:
     stateless: bool = False
     json_constants: bool = False
     log_features: bool = False
+    bind_by_name: bool = False
+    inherits: str | None = None
+    phase: str | None = None
+    first_phase: str | None = None
+    cloud: bool = False
 
     @staticmethod
     def of(**keywords: Any) -> Options:

@@ -30,7 +30,7 @@ def test_each_layout_reads_back_and_runs_in_vespa(vespa, tmp_path, changes):
     np.testing.assert_allclose(evaluate_rows([package.program.score], two_tower_rows())[0], EXPECTED, rtol=1e-6)
     np.testing.assert_allclose(vespa(package, two_tower_rows(), 3, tmp_path / "first")[SCORE], EXPECTED, rtol=1e-5)
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
-    assert package.deployment == Deployment(**changes)
+    assert package.deployment == Deployment(**changes, phase="second" if "rerank_count" in changes else None)
     assert package.source == {"made": "by a test"}
     assert any(tmp_path.rglob("*.tbf")) == (changes in ({}, {"rerank_count": 50}))
 
@@ -110,7 +110,7 @@ def test_the_model_is_its_text(saved):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("tf2rank.json", '"format": 1', '"format": 2', "newer tf2rank"),
+        ("tf2rank.json", '"format": 1', '"format": 3', "newer tf2rank"),
         ("tf2rank.json", '"format": 1', '"format": ', "damaged"),
         ("tf2rank.json", '"main": "', '"main": "../app/', "not within it"),
         ("tf2rank.json", '"score": "model_y"', '"score": "model_z"', "model_z"),

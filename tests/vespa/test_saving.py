@@ -11,8 +11,8 @@ import pytest
 from tests.vespa.models import contents, forest, package_of, two_tower_rows, two_towers
 from tf2rank.errors import PackageError
 from tf2rank.evaluator import evaluate_rows
-from tf2rank.vespa.application import into
-from tf2rank.vespa.package import saving
+from tf2rank.vespa.application.into import save_into
+from tf2rank.vespa.package import writer
 from tf2rank.vespa.package.reader import read_package
 
 SCHEMA = """schema product {
@@ -55,7 +55,7 @@ def folder(request, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path / "app")
         return Path()
     if request.param == "no exchange":
-        monkeypatch.setattr(saving, "_exchange", lambda *folders: False)
+        monkeypatch.setattr(writer, "_exchange", lambda *folders: False)
     return tmp_path / "app"
 
 
@@ -107,7 +107,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
 def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, method, files_that_fit):
     app = application(tmp_path) if method == "save_into" else tmp_path / "app"
     getattr(package_of(two_towers()), method)(app)
-    before, written, write_file = contents(tmp_path), [], saving.write_file
+    before, written, write_file = contents(tmp_path), [], writer.write_file
 
     def fill_up(path, chunks):
         if len(written) == files_that_fit:
@@ -116,7 +116,7 @@ def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, method, files_that_f
         written.append(path)
         return write_file(path, chunks)
 
-    monkeypatch.setattr(saving if method == "save" else into, "write_file", fill_up)
+    monkeypatch.setattr(writer, "write_file", fill_up)
     with pytest.raises(PackageError, match="No space left"):
         getattr(package_of(two_towers(1)), method)(app)
     assert contents(tmp_path) == before
@@ -186,9 +186,8 @@ def test_a_binding_adapts_to_the_attribute_that_is_there(vespa, tmp_path):
 def test_a_stateless_model_joins_an_application(vespa, tmp_path):
     app = application(tmp_path)
     for seed in (1, 0):
-        package = package_of(two_towers(seed), stateless=True)
-        package.save_into(app)
-    assert "<model-evaluation/>" in package.warnings[0]
+        saved = save_into(package_of(two_towers(seed), stateless=True), app, None)
+    assert "<model-evaluation/>" in saved.warnings[0]
     assert len(os.listdir(app / "models")) == 2
     np.testing.assert_allclose(vespa(read_package(app), two_tower_rows(), 3, app)["y"], expected(0), rtol=1e-5)
 
@@ -216,9 +215,9 @@ def test_only_our_own_profile_is_replaced_and_edits_to_it_are_kept(tmp_path):
     package_of(two_towers()).save_into(app)
     profile.write_text(edited := profile.read_text() + "# mine\n")
     package = package_of(two_towers(1))
-    package.save_into(app)
+    saved = save_into(package, app, None)
     assert (app / "tf2rank-edited/schemas/product/model.profile").read_text() == edited
-    assert "tf2rank-edited" in package.warnings[0]
+    assert "tf2rank-edited" in saved.warnings[0]
     profile.write_text("rank-profile model {}")
     with pytest.raises(PackageError, match="left alone"):
         package.save_into(app)

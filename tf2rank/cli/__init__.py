@@ -13,8 +13,9 @@ from tf2rank.cli.terminal import tell
 from tf2rank.errors import Error
 from tf2rank.version import VERSION
 
-COMMANDS = ("convert", "verify", "inspect", "score", "encode", "explain")
+COMMANDS = ("convert", "verify", "inspect", "score", "encode", "explain", "remove")
 BAD_INPUT = 2
+OUR_BUG = 70  # EX_SOFTWARE; Python's own 1 would read as a disagreement
 INTERRUPTED = 130  # as a shell reports SIGINT; 1 would read as a disagreement
 
 
@@ -50,6 +51,13 @@ class _Commands(click.Group):
             tell(f"Error: {error}")
         except MemoryError:
             tell("Error: out of memory. Use a machine with more, or a smaller model.")
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception:
+            import traceback
+
+            tell(f"{traceback.format_exc()}This is a bug in tf2rank, and no fault of your input. Please report it.")
+            ctx.exit(OUR_BUG)
         ctx.exit(BAD_INPUT)
 
 
@@ -63,5 +71,6 @@ def main() -> None:
       tf2rank convert saved/ --query user -o app/
       tf2rank verify saved/ --package app/
 
-    Exit status: 0 done; 1 verify found a disagreement; 2 bad input, or a model that cannot be converted.
+    Exit status: 0 done; 1 a disagreement, or a warning under --strict; 2 bad input, or a model that cannot be
+    converted; 70 a bug in tf2rank.
     """

@@ -1,4 +1,5 @@
 import gc
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +9,9 @@ from tf2rank.cli.terminal import show, tell
 from tf2rank.inspection.summary import conversion_summary
 from tf2rank.model import imported, packaged
 from tf2rank.options import Options
+from tf2rank.vespa.application.into import save_into
+from tf2rank.vespa.package.saving import save
+from tf2rank.vespa.package.staging import Warned
 
 
 @click.command()
@@ -17,8 +21,9 @@ from tf2rank.options import Options
 )
 @click.option("--into", type=click.Path(), metavar="APP", help="Add the model to an existing application instead.")
 @click.option("--schema", metavar="NAME", help="With --into: the schema, if the application has several.")
+@click.option("--strict", is_flag=True, help="On any warning, write nothing and exit with 1.")
 @conversion_options
-def convert(saved: str, folder: str | None, into: str | None, schema: str | None, **given: Any) -> None:
+def convert(saved: str, folder: str | None, into: str | None, schema: str | None, strict: bool, **given: Any) -> None:
     """Write a Vespa application package for a SavedModel.
 
     \b
@@ -32,17 +37,20 @@ def convert(saved: str, folder: str | None, into: str | None, schema: str | None
         raise click.UsageError("the folder's name is empty; name one, such as app")
     if schema and not into:
         raise click.UsageError("--schema names a schema of the application given with --into")
+    if into and given["cloud"]:
+        raise click.UsageError("--cloud writes a services.xml, and --into leaves yours as it is; pass one of them")
     options = Options.of(**keywords_of(given))
     gc.set_threshold(1_000_000)  # a forest is a million objects and no garbage; scanning them took a third of the time
     model, result = imported(saved, options)
     package = packaged(model, result, options, into, schema)
     folder = into or folder or "app"
-    lacking = package.save_into(folder, schema) if into else None
-    if not into:
-        package.save(folder)
+    try:
+        written = save_into(package, Path(folder), schema, strict) if into else save(package, Path(folder), strict)
+    except Warned as error:
+        tell(f"Error: {error}")
+        click.get_current_context().exit(1)
     for note in model.notes:
         tell(f"Note: {note}")
-    summary, warnings = conversion_summary(package, saved, folder, lacking)
-    show(summary)
-    for warning in warnings:
+    show(conversion_summary(written, saved, folder, bool(into)))
+    for warning in written.warnings:
         tell(f"Warning: {warning}")

@@ -2,7 +2,8 @@ import sys
 
 import click
 
-from tf2rank.cli.terminal import progress_through
+from tf2rank.cli.terminal import progress_through, tell
+from tf2rank.ir.nodes import Side
 from tf2rank.model import load
 from tf2rank.streaming.feeding import write_feed, write_queries
 
@@ -11,21 +12,38 @@ from tf2rank.streaming.feeding import write_feed, write_queries
 @click.argument("package", type=click.Path())
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option("--queries", is_flag=True, help="The rows are queries: print a request body for each.")
-@click.option("--id", "id_column", metavar="COLUMN", help="The column of document ids. Default: the row's number.")
+@click.option("--id", "id_column", metavar="COLUMN", help="The column of document ids. Default for puts: row numbers.")
+@click.option("--namespace", metavar="NAME", help="Of the ids that are not whole. Default: the schema's name.")
+@click.option("--put", is_flag=True, help="Write whole documents, which erase all other fields.")
+@click.option("--update", is_flag=True, help="Write partial updates. The default for a model added with --into.")
 @click.option("--name", metavar="NAME", help="The model, if the application has several.")
-def encode(package: str, file: str, queries: bool, id_column: str | None, name: str | None) -> None:
+def encode(
+    package: str,
+    file: str,
+    queries: bool,
+    id_column: str | None,
+    namespace: str | None,
+    put: bool,
+    update: bool,
+    name: str | None,
+) -> None:
     """Turn rows into JSON Lines for `vespa feed`, or into JSON for `vespa query`.
 
     \b
     Examples:
-      tf2rank encode app/ documents.csv --id doc_id | vespa feed -
+      tf2rank encode app/ documents.csv --id doc_id --namespace shop | vespa feed -
       tf2rank encode app/ query.csv --queries > query.json && vespa query --file query.json
     """
-    if queries and id_column:
-        raise click.UsageError("--id is for documents; queries have none")
+    if queries and (id_column or namespace or put or update):
+        raise click.UsageError("--id, --namespace, --put and --update are for documents, not for queries")
     model = load(package, name=name)
     with progress_through(file) as progress:
         if queries:
             write_queries(model, file, sys.stdout, progress)
-        else:
-            write_feed(model, file, sys.stdout, id_column, progress)
+            return
+        feed = model._feeder(Side.DOCUMENT).feed(put, update, namespace)
+        write_feed(model, feed, file, sys.stdout, id_column, progress)
+    if feed.is_update and namespace is None and feed.ids.completed:
+        tell(f"Note: the ids are like {feed.ids.completed}. If your documents' are not, pass --namespace.")
+    for warning in feed.ids.warnings:
+        tell(f"Warning: {warning}")

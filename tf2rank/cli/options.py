@@ -75,12 +75,23 @@ _OPTIONS: list[Callable[[Any], Any]] = [
         parse=_bindings,
         help_text="Feed an input from attributes or rank features; a vector as [a, b, ...].",
     ),
-    click.option("--rerank-count", type=int, metavar="N", help="Rank in the second phase, N hits on each node."),
+    _flag("--bind-by-name", "Bind the features that are named like rank features or inherited functions."),
+    click.option("--inherits", metavar="PROFILE", help="Take over its functions, inputs and first phase."),
+    click.option(
+        "--phase",
+        type=click.Choice(["first", "second", "global"]),
+        help="Where the model ranks. Default: first; with --rerank-count or --first-phase, second.",
+    ),
+    click.option("--first-phase", metavar="EXPRESSION", help="What picks the hits that the model reranks."),
+    click.option(
+        "--rerank-count", type=int, metavar="N", help="The hits to rerank; in the second phase, on each node."
+    ),
     _flag("--precompute", "Store the document-only work in fields that `encode` fills."),
     _flag("--nearest-neighbor", "Index the stored vector of a dot product or cosine, for retrieval."),
     _flag("--explain", "Return each feature's contribution with every hit, as summary-features."),
     _flag("--log-features", "Return the model's inputs with every hit, as match-features."),
     _flag("--stateless", "Write a model for Vespa's model-evaluation API instead of a rank profile."),
+    _flag("--cloud", "Write a services.xml that Vespa Cloud takes in production."),
     _flag("--json-constants", "Write all weights as JSON instead of Vespa's binary format."),
     click.option(
         "--max-list-length", type=int, metavar="N", help="The cap on lists, where one is needed. Default: 16."

@@ -1,15 +1,20 @@
 """What a conversion made, and what to do next."""
 
 import shlex
+from textwrap import indent
 from typing import Any
 
 from tf2rank.encoding.interface import Field, is_listwise
 from tf2rank.encoding.steps import steps_below
 from tf2rank.inspection.layout import bytes_text, one_line, shape_text, table
 from tf2rank.ir.nodes import Side
-from tf2rank.passes.cost import costly_forms, ranking_part, work
-from tf2rank.passes.scores import row_shape, score_choices
+from tf2rank.passes.cost import ranking_part, work
+from tf2rank.passes.score_hints import score_hints
+from tf2rank.passes.scores import row_shape
 from tf2rank.vespa import Package
+from tf2rank.vespa.package.naming import bindings_by_name
+from tf2rank.vespa.package.phases import phase_notes
+from tf2rank.vespa.package.staging import Saved
 
 
 def describe(package: Package) -> dict[str, Any]:
@@ -30,19 +35,19 @@ def describe(package: Package) -> dict[str, Any]:
             for output in interface.outputs
         ],
         "score": package.score_function,
-        "score_choices": [] if package.score_function else score_choices(interface),
+        "score_choices": [] if package.score_function else score_hints(package.printed, interface),
         "functions": len(package.functions),
         "weights": sum(tensor.cells.size for tensor in tensors),
         "weight_bytes": sum(tensor.cells.nbytes for tensor in tensors),
         "multiply_adds": {"per_query": cost.per_query, "per_document": cost.per_document},
         "other_operations": {"per_query": cost.other_per_query, "per_document": cost.other_per_document},
-        "warnings": [*package.warnings, *costly_forms(program)],
+        "warnings": [*package.warnings, *package.slow_forms],
     }
 
 
 def _input(package: Package, field: Field) -> dict[str, Any]:
     source = next(iter(package.wirings[field.name].sources), None)
-    is_bound = field.name in package.options.bindings
+    is_bound = field.name in package.options.bindings or bool(source and source.is_computed)
     return {
         "name": field.name,
         "vespa": package.features[field.name],
@@ -81,22 +86,25 @@ def _how_fed(given: dict[str, Any]) -> str:
     return "" if given["fed"] == "bound" else "fed as it is"
 
 
-def conversion_summary(package: Package, saved: str, folder: str, lacking: list[str] | None) -> tuple[str, list[str]]:
-    """The text and the warnings. `lacking` is None unless the model was added to an existing application."""
+def conversion_summary(written: Saved, saved: str, folder: str, is_added: bool) -> str:
+    package = written.package
     facts = describe(package)
     what = "stateless model" if package.options.stateless else "rank profile"
     lines = [f"Wrote {one_line(folder)} with the {what} {package.name}.", "", *description_lines(facts)]
-    if lacking:
-        lines += ["", "Add these fields to the schema's document:", *(f"  {declaration}" for declaration in lacking)]
-    lines += [line for advice in _advice(package, facts) for line in ("", advice)]
-    named = f" --name {package.name}" if lacking is not None else ""
+    if written.lacking:
+        lines += ["", "Add these fields to the schema's document:", indent("\n".join(written.lacking), "  ")]
+    notes = [f"Note: {note}" for note in (*phase_notes(package.options, package.phases), *written.notes)]
+    lines += [line for advice in (*_advice(package, facts), *notes) for line in ("", advice)]
+    named = f" --name {package.name}" if is_added else ""
     commands = [
         f"tf2rank verify {_quoted(saved)} --package {_quoted(folder)}{named}",
         f"vespa deploy {_quoted(folder)}",
     ]
-    if not package.options.stateless and any(source.is_fed for source in package.document_sources):
-        commands.append(f"tf2rank encode {_quoted(folder)} documents.csv{named} | vespa feed -")
-    return "\n".join([*lines, "", "Next:", *(f"  {command}" for command in commands)]), facts["warnings"]
+    if any(stored.is_fed for stored in package.stored.values()):
+        ids = " --id COLUMN --namespace NAMESPACE" if is_added else ""
+        remark = "  # partial updates" if is_added else ""
+        commands.append(f"tf2rank encode {_quoted(folder)} documents.csv{named}{ids} | vespa feed -{remark}")
+    return "\n".join([*lines, "", "Next:", *(f"  {command}" for command in commands)])
 
 
 def _advice(package: Package, facts: dict[str, Any]) -> list[str]:
@@ -112,10 +120,13 @@ def _advice(package: Package, facts: dict[str, Any]) -> list[str]:
             f"Vespa reads at most {cap} items of some lists, and `encode` refuses more: see --max-list-length."
         )
     sides = {field.side for field in package.interface.fields}
-    if Side.QUERY not in sides and len(package.interface.features) > 1:
+    if Side.QUERY not in sides and len(package.interface.features) > 1 and not package.options.bindings:
         advice.append("All inputs are document attributes. Name those that come with the query with --query.")
     if sides == {Side.QUERY} and not package.options.bindings:
         advice.append("All inputs come with the query, so every document gets the same score. Name fewer with --query.")
+    if not package.options.bind_by_name and (named := bindings_by_name(package.interface, package.options.bindings)):
+        examples = ", ".join(list(named.values())[:3]) + (f" and {len(named) - 3} more" if len(named) > 3 else "")
+        advice.append(f"Vespa can compute {one_line(examples)} itself. Pass --bind-by-name, rather than feed them.")
     if package.indexed_field is None and Side.QUERY in sides:
         from tf2rank.passes.retrieval import retrieval
 

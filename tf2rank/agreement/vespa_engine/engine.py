@@ -18,7 +18,7 @@ from tf2rank.ir.tensor import Array, Rows, Tensor
 from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa import Package
-from tf2rank.vespa.application.feed import feed_documents, is_sent, queries
+from tf2rank.vespa.application.feed import feed_documents, queries
 from tf2rank.vespa.package.fields import Source
 
 SCORE = "tf2rank:score"
@@ -141,7 +141,7 @@ def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) ->
         if (wiring := package.wirings.get(name)) is None:
             continue
         tensor = row_of(fields[name], wiring.field.type, row)
-        unsent = [source for source in wiring.sources if not is_sent(source)]
+        unsent = [source for source in wiring.sources if not source.is_sent or wiring.is_narrow(source)]
         if not wiring.sources or not all(s.is_fed for s in wiring.sources) or (unsent and tensor.type.mapped):
             given[reference] = _encoded(tensor)
         else:

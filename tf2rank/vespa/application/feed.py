@@ -14,8 +14,9 @@ from tf2rank.ir.tensor import Rows, Tensor
 from tf2rank.ir.tensor_json import write_short, write_verbose
 from tf2rank.ir.types import parse_type
 from tf2rank.ir.walk import inputs_of
+from tf2rank.vespa.application.ids import Ids
 from tf2rank.vespa.expression.printer import shortest
-from tf2rank.vespa.package.fields import EMPTY_STRING, Source, Wiring
+from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Source, Wiring
 from tf2rank.vespa.package.package import Package
 
 TARGET_HITS = 100
@@ -36,21 +37,23 @@ def query_fields(package: Package) -> list[str]:
 
 def feed_documents(package: Package, fields: Mapping[str, Rows], ids: Iterable[object]) -> Iterator[dict[str, Any]]:
     """A put for each id. An id is a whole document id, or else its last part."""
-    if package.options.stateless:
-        raise InputError("a stateless model has no documents; all of its inputs come with the request")
+    return puts(package, fields, Ids(package.schema).whole(ids))
+
+
+def puts(package: Package, fields: Mapping[str, Rows], ids: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Each replaces a whole document."""
     fed = _fed(package, in_query=False)
-    for row, given in enumerate(map(_id_text, ids)):
-        if not given or not given.isprintable():
-            raise InputError(f"row {row + 1} has the id {given!r}; Vespa needs one that is printable and not empty")
-        document_id = given if given.startswith("id:") else f"id:{package.schema}:{package.schema}::{given}"
-        yield {"put": document_id, "fields": {source.name: value for source, value in _values(fed, fields, row)}}
+    for row, document_id in enumerate(ids):
+        values = {source.name: value for source, value in _values(fed, fields, row) if value is not None}
+        yield {"put": document_id, "fields": values}
 
 
-def _id_text(given: object) -> str:
-    """None and bytes that are no UTF-8 become text that is then refused, as `str` would make an id of them."""
-    if isinstance(given, bytes):
-        return given.decode(errors="surrogateescape")
-    return "" if given is None else str(given)
+def updates(package: Package, fields: Mapping[str, Rows], ids: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Each keeps all of a document but these fields. A missing value clears its field, lest an old one stay."""
+    fed = [(wiring, source) for wiring, source in _fed(package, in_query=False) if wiring.field.name in fields]
+    for row, document_id in enumerate(ids):
+        values = {source.name: {"assign": value} for source, value in _values(fed, fields, row)}
+        yield {"update": document_id, "fields": values}
 
 
 def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None = None) -> Iterator[dict[str, Any]]:
@@ -69,8 +72,10 @@ def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None 
         condition = f"{{targetHits: {hits}}}nearestNeighbor({indexed.name}, {vector.name})"
         (vectors,) = Plan([index[1]])({name: fields[name] for name in inputs_of([index[1]])})
     for row in range(row_count):
-        body = {"yql": f"select * from {package.schema} where {condition}", "ranking.profile": package.name}
-        values = {f"input.{source.feature}": value for source, value in _values(fed, fields, row)}
+        # Without model.restrict, another schema's profile of the same name can make Vespa refuse the inputs.
+        yql = f"select * from {package.schema} where {condition}"
+        body = {"yql": yql, "model.restrict": package.schema, "ranking.profile": package.name}
+        values = {f"input.{source.feature}": value for source, value in _values(fed, fields, row) if value is not None}
         if index and vector and vectors is not None:
             values[f"input.{vector.feature}"] = _as_declared(row_of(vectors, index[1].type, row), vector.type)
         yield {**body, **values}
@@ -82,19 +87,13 @@ def _fed(package: Package, in_query: bool) -> list[tuple[Wiring, Source]]:
         (wiring, source)
         for wiring in package.wirings.values()
         for source in wiring.sources
-        if source.is_fed and is_sent(source) and (source.is_query or package.options.stateless) == in_query
+        if source.is_fed and source.is_sent and (source.is_query or package.options.stateless) == in_query
     ]
-
-
-def is_sent(source: Source) -> bool:
-    return source.feature in (source.name, f"attribute({source.name})", f"query({source.name})")
 
 
 def _values(fed: Sequence[tuple[Wiring, Source]], fields: Mapping[str, Rows], row: int) -> Iterator[tuple[Source, Any]]:
     for wiring, source in fed:
-        value = _value(wiring, source, row_of(fields[wiring.field.name], wiring.field.type, row))
-        if value is not None:
-            yield source, value
+        yield source, _value(wiring, source, row_of(fields[wiring.field.name], wiring.field.type, row))
 
 
 def _value(wiring: Wiring, source: Source, tensor: Tensor) -> Any:
@@ -105,7 +104,9 @@ def _value(wiring: Wiring, source: Source, tensor: Tensor) -> Any:
     if source.type.startswith("tensor"):
         return _as_declared(tensor, source.type)
     if field.form is Form.DENSE:
-        return _number(source, float(tensor.cells.flat[source.cell or 0]), wiring)
+        cell = tensor.cells.reshape(-1)[source.cell or 0 :][:1]
+        is_widened = source.type == "double" and not source.is_query and cell.dtype == np.float32
+        return _number(source, float((shortest(cell) if is_widened else cell)[0]), wiring)
     labels = list(tensor.labels[0])
     if source.type.startswith("weightedset"):
         return dict(zip(labels, map(int, tensor.cells.tolist()), strict=True))
@@ -126,12 +127,13 @@ def _as_declared(tensor: Tensor, declared: str) -> Any:
 
 def _number(source: Source, value: float, wiring: Wiring) -> Any:
     if source.type == "bool":
-        return bool(value)
-    if math.isnan(value) and source.feature.startswith("attribute(") and "isNan(" not in wiring.expression:
+        return None if math.isnan(value) else bool(value)
+    can_be_unset = "isNan(" not in wiring.expression or source.type in INTEGERS
+    if math.isnan(value) and source.feature.startswith("attribute(") and can_be_unset:
         return None  # an unset attribute reads as NaN
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    if source.type in ("byte", "int", "long"):
+    if source.type in INTEGERS:
         return min(max(int(value), _LONG_RANGE[0]), _LONG_RANGE[1])
     return float(shortest(np.array(value, np.float32))[0]) if source.type == "float" else value
 

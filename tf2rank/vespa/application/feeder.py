@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +14,24 @@ from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.walk import inputs_of
-from tf2rank.vespa.application import feed
+from tf2rank.vespa.application.feed import document_fields, puts, queries, query_fields, updates
+from tf2rank.vespa.application.ids import Ids
+from tf2rank.vespa.application.updates import as_given, not_given, require_whole_numbers
 from tf2rank.vespa.package.package import Package
+
+
+class Feed(NamedTuple):
+    is_update: bool
+    ids: Ids
 
 
 class Feeder:
     """For documents or for queries. It reads only the features behind the fields that are sent that way."""
 
     def __init__(self, package: Package, encoder: Encoder, side: Side) -> None:
+        package.require_bindings()
         self._package, self._encoder = package, encoder
-        self._fields = feed.query_fields(package) if side == Side.QUERY else feed.document_fields(package)
+        self._fields = query_fields(package) if side == Side.QUERY else document_fields(package)
         self._needed = self._features_behind(self._fields)
         self.features: list[Feature] = [f for f in package.interface.features if f.name in self._needed]
         self._only = side if all(feature.side == side for feature in self.features) else None
@@ -34,13 +43,29 @@ class Feeder:
         batch.require(messages, map(np.asarray, plan(self._encoder.fields(batch, fields))))
         return batch
 
-    def documents(self, batch: Batch, ids: Iterable[object]) -> list[dict[str, Any]]:
-        if len(ids := list(ids)) != batch.row_count:
+    def feed(self, put: bool = False, update: bool = False, namespace: str | None = None) -> Feed:
+        """Updates for a model that was added to an application, where a put would erase the documents' other fields."""
+        if self._package.options.stateless:
+            raise InputError("a stateless model has no documents; all of its inputs come with the request")
+        if put and update:
+            raise InputError("a feed is of puts or of updates; ask for one of them")
+        is_update = update or (self._package.options.is_added and not put)
+        return Feed(is_update, Ids(self._package.schema, namespace))
+
+    def documents(self, feed: Feed, rows: Mapping[str, Any], ids: Iterable[object]) -> list[dict[str, Any]]:
+        package, batch = self._package, self.read(rows)
+        ids = list(islice(ids, batch.row_count)) if isinstance(ids, count) else list(ids)
+        if len(ids) != batch.row_count:
             raise InputError(f"there are {batch.row_count} documents and {len(ids)} ids; give one id for each")
-        return list(feed.feed_documents(self._package, self._encoder.fields(batch, self._fields), ids))
+        fields = as_given(package, self._encoder.fields(batch, self._fields), rows)
+        require_whole_numbers(package, fields)
+        if not feed.is_update:
+            return list(puts(package, fields, feed.ids.whole(ids)))
+        kept = not_given(package, rows)
+        return list(updates(package, {n: value for n, value in fields.items() if n not in kept}, feed.ids.whole(ids)))
 
     def queries(self, batch: Batch) -> list[dict[str, Any]]:
-        return list(feed.queries(self._package, self._encoder.fields(batch, self._fields), batch.row_count))
+        return list(queries(self._package, self._encoder.fields(batch, self._fields), batch.row_count))
 
     @cached_property
     def _checks(self) -> tuple[list[str], list[str], Plan]:

@@ -103,6 +103,25 @@ def read_constant(path: Path, declared: TensorType) -> Tensor:
         raise PackageError(f"the constant file {path} is damaged ({error}); convert the model again") from error
 
 
+def check_constant(path: Path, declared: TensorType) -> Tensor:
+    """Fails where `read_constant` does, but keeps no cells: it gives zeros that take no memory."""
+    if declared.mapped:
+        read_constant(path, declared)
+        return Tensor(declared, np.zeros((0, *declared.shape), declared.dtype), tuple([] for _ in declared.mapped))
+    if path.suffix != ".tbf" or not _is_whole_dense(path, declared):
+        read_constant(path, declared)
+    return Tensor(declared, np.broadcast_to(np.zeros((), declared.dtype), declared.shape))
+
+
+def _is_whole_dense(path: Path, declared: TensorType) -> bool:
+    """Any bytes are cells, so the header and the length are all that can be wrong."""
+    header, cell_bytes = _header(declared), np.dtype(_STORED_AS[declared.cell]).itemsize
+    with path.open("rb") as file:
+        return (
+            file.read(len(header)) == header and path.stat().st_size == len(header) + declared.block_size * cell_bytes
+        )
+
+
 def read_binary(file: BinaryIO, size: int, declared: TensorType) -> Tensor:
     """Raises ValueError if the file does not hold exactly one tensor of the declared type."""
     header = _header(declared) if max(declared.shape, default=0) < 2**31 else b""

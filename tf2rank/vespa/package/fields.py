@@ -24,6 +24,8 @@ UNSENT = "-987654321098765.4"
 # In a wiring's expression, the place of the constant that holds its default.
 DEFAULT_CONSTANT = "constant(default)"
 
+INTEGERS = ("byte", "int", "long")
+
 _ATTRIBUTE_TYPES = {"float64": "double", "uint64": "double", "int64": "long", "uint32": "long", "bool": "bool"}
 
 
@@ -37,18 +39,25 @@ class Source:
     cell: int | None = None  # which of the field's cells it holds, if only one
     is_fed: bool = True  # its value is the field's own; otherwise only Vespa knows it
     default: str | None = None
+    is_computed: bool = False  # an attribute that is imported, or that indexing fills, so that no feed may hold it
+
+    @property
+    def is_sent(self) -> bool:
+        """A feed or a request can carry it."""
+        return not self.is_computed and self.feature in (self.name, f"attribute({self.name})", f"query({self.name})")
 
     @property
     def is_query(self) -> bool:
         return self.feature.startswith("query(")
 
-    def declaration(self, attribute_settings: str = "") -> str:
+    def declaration(self, attribute_settings: str = "", is_text_too: bool = False) -> str:
         if self.is_query:
             return f"{self.feature} {self.type}" + ("" if self.default is None else f": {self.default}")
         if self.type == "text":
             return f"field {self.name} type string {{\n    indexing: index\n    index: enable-bm25\n}}"
-        indexing = "attribute | index" if attribute_settings else "attribute"
+        indexing = "attribute | index" if attribute_settings or is_text_too else "attribute"
         settings = f"    attribute {{\n        {attribute_settings}\n    }}\n" if attribute_settings else ""
+        settings += "    index: enable-bm25\n" if is_text_too else ""
         return f"field {self.name} type {self.type} {{\n    indexing: {indexing}\n{settings}}}"
 
 
@@ -60,6 +69,15 @@ class Wiring:
     default: Tensor | None = None  # what DEFAULT_CONSTANT stands for
     warnings: tuple[str, ...] = ()
     cells: tuple[str, ...] = ()  # what each cell is bound to, if the binding is a list
+
+    # Why the binding does not fit, where that rests on a guessed type. An application's types may yet make it fit.
+    problem: str = ""
+
+    def is_narrow(self, source: Source) -> bool:
+        """The source's type cannot hold every value of the field, as an int attribute for a float input."""
+        if source.type.startswith("tensor"):
+            return source.type.startswith(("tensor<int8>", "tensor<bfloat16>"))
+        return source.type in (*INTEGERS, "bool") and "float" in self.field.step.dtype
 
     @property
     def is_bare(self) -> bool:

@@ -22,6 +22,7 @@ from tf2rank.vespa.expression.names import (
     numbered,
     word,
 )
+from tf2rank.vespa.expression.nesting import shallow_walk
 from tf2rank.vespa.expression.outlining import chain_length, choose_functions
 from tf2rank.vespa.expression.portable import portable
 from tf2rank.vespa.expression.printer import Printer, fits_in_text
@@ -79,6 +80,7 @@ class Listing:
     outline: Outline
     functions: dict[str, str]  # each after those that it calls
     constants: dict[str, Tensor]
+    nesting: int = 0  # how deeply Vespa's Java code recurses on them; known only of a new listing
 
 
 def list_functions(program: Program, interface: Interface, deployment: Deployment) -> Listing:
@@ -130,7 +132,8 @@ class _Lister:
         stems = numbered([self._stem(node) for node in unnamed], "step", last_is_bare=True)
         for node, stem in zip(unnamed, stems, strict=True):
             self._name(node, self._new_name(stem))
-        printer = self._printer(dimensions)
+        self.listing.nesting, swapped = shallow_walk(self.ranked, self.forests, cuts)
+        printer = self._printer(dimensions, swapped)
         for node in order:
             if node in cuts:
                 self._add(self.names[node], printer.function_body(node, printer.definition(node)), node)
@@ -140,11 +143,11 @@ class _Lister:
         self.outline.fast_forest = is_exact_in_float(self.forests, floats)
         return self.listing
 
-    def _printer(self, dimensions: set[str]) -> Printer:
+    def _printer(self, dimensions: set[str], swapped: frozenset[Node]) -> Printer:
         if not self.deployment.stateless:
-            return Printer(self.references, self.forests.sums, dimensions)
+            return Printer(self.references, self.forests.sums, dimensions, swapped)
         taken = {*dimensions, *self.outline.vespa_names.values()}
-        return StatelessPrinter(self.references, self.forests.sums, taken, set(self.ranked))
+        return StatelessPrinter(self.references, self.forests.sums, taken, set(self.ranked), swapped)
 
     def _wire(self, interface: Interface, inputs: Sequence[Input], dimensions: set[str]) -> dict[str, Wiring]:
         fields = {field.name: field for field in interface.fields}
@@ -155,6 +158,7 @@ class _Lister:
         taken = {*BUILT_IN, *dimensions} if self.deployment.stateless else set()
         outline = self.outline
         outline.vespa_names = field_names(fields, taken)
+        outline.vespa_names |= {name: new for name, new in self.deployment.field_names.items() if name in fields}
         if self.deployment.stateless:
             self.namer = Namer([*BUILT_IN, *outline.vespa_names.values()])
         offline = {node.name for node in inputs if node in self.offline}
@@ -165,7 +169,8 @@ class _Lister:
         return wire_all(interface, self.deployment, outline.vespa_names, offline)
 
     def _new_name(self, stem: str) -> str:
-        return self.namer.unique(f"{self.deployment.name}_{stem}")
+        name = f"{self.deployment.name}_{stem}"
+        return self.namer.unique(name.lower() if self.deployment.stateless else name)  # as the API reads its path
 
     def _stem(self, node: Node) -> str:
         """One cell of an input, as a tree reads it, is named after the input and the position."""

@@ -11,42 +11,37 @@ from typing import TYPE_CHECKING
 
 from tf2rank.encoding.manifest import dump_interface
 from tf2rank.version import VERSION
+from tf2rank.vespa.package import comments
 from tf2rank.vespa.package.constants import binary_chunks, json_chunks, suits_json
 from tf2rank.vespa.package.deployment import FIRST_ENTRIES, Deployment
+from tf2rank.vespa.package.phases import overridden
+from tf2rank.vespa.package.services import services
 
 if TYPE_CHECKING:
     from tf2rank.vespa.package.package import Package
 
-FORMAT = 1
+FORMAT = 2  # the newest that can be read; see `Layout.format`
 MANIFEST = "tf2rank.json"
 ADDED_MODELS = "files/tf2rank"  # where an application that is not ours keeps the files of the models added to it
+EDITED = "tf2rank-edited"  # where files go that the user changed and that had to make way
+STAGING = ".tf2rank-staging-"
+IGNORE_FILE = ".vespaignore"
 SIGNATURE = "# Written by tf2rank, which replaces this file. Manifest: "
 
 _MAX_INLINE_TEXT = 4000
 _MAX_INLINE_BRACES = 2  # a schema allows three levels
 
-_STATELESS_SERVICES = """<?xml version="1.0" encoding="utf-8"?>
-<services version="1.0">
-    <container id="default" version="1.0">
-        <model-evaluation/>
-    </container>
-</services>
-"""
-_SERVICES = """<?xml version="1.0" encoding="utf-8"?>
-<services version="1.0">
-    <container id="default" version="1.0">
-        <search/>
-        <document-api/>
-    </container>
-    <content id="content" version="1.0">
-        <min-redundancy>1</min-redundancy>
-        <documents>
-            <document type="{schema}" mode="index"/>
-        </documents>
-        <nodes count="1"/>
-    </content>
-</services>
-"""
+
+def main_path(options: Deployment) -> str:
+    return f"models/{options.name}.model" if options.stateless else f"schemas/{options.schema}/{options.name}.profile"
+
+
+def ignore_file(own_folder: str | None = None) -> str:
+    """Keeps out of `vespa deploy` what only tf2rank reads."""
+    names = ("encoding", "precomputed", "precomputed.profile")
+    lines = [EDITED, f"{STAGING}*", *(f"{ADDED_MODELS}/*/{name}" for name in (MANIFEST, *names))]
+    lines += [MANIFEST, *(f"{own_folder}/{name}" for name in names)] if own_folder else []
+    return "".join(f"{line}\n" for line in ["# Only tf2rank reads these, so they are not deployed.", *lines])
 
 
 class Layout:
@@ -62,7 +57,7 @@ class Layout:
         name = package.name
         self.folder = f"files/{name}" if stamp is None else f"{ADDED_MODELS}/{name}-{stamp}"
         self.manifest = MANIFEST if stamp is None else f"{self.folder}/{MANIFEST}"
-        self.main = f"models/{name}.model" if package.options.stateless else f"schemas/{package.schema}/{name}.profile"
+        self.main = main_path(package.options)
         self.offline = set(package.listing.outline.offline)
         self.offline_path = f"{self.folder}/precomputed.profile" if self.offline else None
         self._beside_model = f"models/{self.folder.rpartition('/')[2]}"
@@ -73,6 +68,11 @@ class Layout:
             for name, text in package.functions.items()
             if name not in self.offline and _needs_a_file(text)
         }
+
+    @property
+    def format(self) -> int:
+        """The first release takes a guarded or global phase for an edit, and can read all else."""
+        return 1 if self.package.options.phase is None else 2
 
     def files(self) -> Iterator[tuple[str, Iterable[bytes]]]:
         """Each file but the manifest, with its content. The main file comes last."""
@@ -94,28 +94,23 @@ class Layout:
     def application_files(self) -> dict[str, str]:
         """The files that a user is expected to make their own."""
         schema = self.package.schema
+        files = {"services.xml": services(self.package.options), IGNORE_FILE: ignore_file(self.folder)}
         if self.package.options.stateless:
-            return {"services.xml": _STATELESS_SERVICES}
+            return files
         document = _block(f"document {schema}", list(self.package.field_declarations.values()))
-        return {
-            "services.xml": _SERVICES.format(schema=schema),
-            f"schemas/{schema}.sd": _block(f"schema {schema}", [document]) + "\n",
-        }
+        return files | {f"schemas/{schema}.sd": _block(f"schema {schema}", [document]) + "\n"}
 
     def manifest_content(self, digests: Mapping[str, str]) -> bytes:
         package = self.package
         options = {key: getattr(package.options, key) for key in FIRST_ENTRIES}
-        blank = vars(Deployment())
-        later = {
-            key: value for key, value in vars(package.options).items() if key not in options and value != blank[key]
-        }
         options.update(bindings=dict(package.options.bindings), declared=dict(package.options.declared))
         manifest = {
-            "format": FORMAT,
+            "format": self.format,
             "written_by": f"tf2rank {VERSION}",
             "source": package.source,
             "deployment": options,
-            "settings": later,
+            "settings": package.options.later_entries(),
+            "stored": {name: stored._asdict() for name, stored in package.stored.items()},
             "indexed_field": package.indexed_field,
             "main": self.main,
             "precomputed": self.offline_path,
@@ -138,18 +133,21 @@ class Layout:
             return f"{self._beside_model}/{name}.json"
         if as_json and self.stamp is None and name not in self.offline:
             return f"constants/{name}.json"
-        return f"{self.folder}/{name}.{'json' if as_json else 'tbf'}"  # Vespa objects to .tbf in constants/
+        folder = f"{self.folder}/precomputed" if name in self.offline else self.folder
+        return f"{folder}/{name}.{'json' if as_json else 'tbf'}"  # Vespa objects to .tbf in constants/
 
     def _main(self) -> str:
         package = self.package
-        signature = SIGNATURE + self.manifest  # inside the block, since Vespa refuses a comment before it
+        # Inside the block, since Vespa refuses a comment before it.
+        signature = "\n".join([SIGNATURE + self.manifest, *comments.header(package.source)])
         if package.options.stateless:
             parts = [signature, *_section("inputs", self._stateless_inputs()), *self._definitions(offline=False)]
             return _block(f"model {package.name}", parts, 2)
-        inputs = _section("inputs", [source.declaration() for source in package.query_sources])
-        # The application's own first phase, if it has one, picks the hits to rerank.
-        inherits = " inherits default" if package.options.rerank_count else ""
-        parts = [signature, *inputs, *self._definitions(offline=False), *self._phases()]
+        # Declaring an input again would override the parent's type and default, also for the parent's own phases.
+        own = [source for source in package.query_sources if source.feature not in package.options.inherited]
+        inputs = _section("inputs", [source.declaration() for source in own])
+        inherits = f" inherits {package.options.parent}" if package.options.parent else ""
+        parts = [signature, *inputs, *self._definitions(offline=False), *self._phases(), *self._returned()]
         return _block(f"rank-profile {package.name}{inherits}", parts, 2)
 
     def _stateless_inputs(self) -> list[str]:
@@ -165,12 +163,16 @@ class Layout:
             for name, path in self._constant_paths.items()
             if (name in self.offline) == offline
         ]
+        checks = set(package.listing.outline.checks.values())
         functions = [
-            _block(f"function {name}()", [self._expression(name, text)])
+            "\n".join([*comments.about_function(text, name in checks), self._function(name, text)])
             for name, text in package.functions.items()
             if (name in self.offline) == offline
         ]
         return [*_section("constants", constants), *functions]
+
+    def _function(self, name: str, text: str) -> str:
+        return _block(f"function {name}()", [self._expression(name, text)])
 
     def _expression(self, name: str, text: str) -> str:
         if name in self._expression_paths:
@@ -178,21 +180,32 @@ class Layout:
         return _block("expression", [text]) if "\n" in text else f"expression: {text}"
 
     def _phases(self) -> list[str]:
-        package, parts = self.package, []
-        score, count, indexed = package.score_function, package.options.rerank_count, package.indexed_source
-        if score and count:
-            if indexed:
-                parts.append(_block("first-phase", [f"expression: closeness(field, {indexed.name})"]))
-            parts.append(_block("second-phase", [f"expression: {score}", f"rerank-count: {count}"]))
-        elif score:
-            parts.append(_block("first-phase", [f"expression: {score}"]))
+        parts = []
+        for phase, settings in self.package.phases.items():
+            about = comments.about_phase(phase, settings, phase in overridden(self.package.options))
+            block = _block(f"{phase}-phase", [f"{key}: {value}" for key, value in settings.items()])
+            parts.append("\n".join([*about, block]))
+        return parts
+
+    def _returned(self) -> list[str]:
+        package, score = self.package, self.package.score_function
         results = [name for name in package.result_functions.values() if name != score]
         explanations = list(package.explanation_functions.values())
+        # As a match-feature, the score is computed by the content nodes. Java's evaluator is not to be trusted with it.
+        handed_over = [score] if score and "global" in package.phases else []
+        parts = self._features("match-features", [*([] if score else results), *package.features_to_log, *handed_over])
         # Summary-features are computed only for the hits that are returned, so they cost the ranking nothing.
-        parts += _section("match-features", [*([] if score else results), *package.features_to_log])
-        parts += _section("summary-features", [*results, *explanations] if score else explanations)
-        fast_forest = ["vespa.eval.use_fast_forest: true"] if package.listing.outline.fast_forest else []
-        return parts + _section("rank-properties", fast_forest)
+        parts += self._features("summary-features", [*results, *explanations] if score else explanations)
+        if package.listing.outline.fast_forest:
+            about = comments.comment("every threshold is a float32, so the fast evaluator takes the same branches")
+            parts.append(f"{about}\n{_block('rank-properties', ['vespa.eval.use_fast_forest: true'])}")
+        return parts
+
+    def _features(self, kind: str, names: Sequence[str]) -> list[str]:
+        """A list of our own would replace the parent's, which clients and document summaries may read."""
+        options = self.package.options
+        heading = f"{kind} inherits {options.parent}" if kind in options.inherited else kind
+        return _section(heading, list(dict.fromkeys(names)))
 
 
 def _needs_a_file(text: str) -> bool:

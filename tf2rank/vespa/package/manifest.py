@@ -7,6 +7,7 @@ from typing import Any
 
 from tf2rank.errors import PackageError
 from tf2rank.vespa.package.layout import FORMAT, MANIFEST, SIGNATURE
+from tf2rank.vespa.schema.spelling import did_you_mean
 
 
 def inside(folder: Path, relative: object) -> Path:
@@ -47,6 +48,14 @@ class Manifest:
     content: dict[str, Any]
 
     @property
+    def main(self) -> str:
+        return str(self.content.get("main"))
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.main).stem
+
+    @property
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each file as it was written."""
         files = self.content.get("files")
@@ -63,7 +72,7 @@ def open_manifest(folder: Path, path: str) -> Manifest:
         raise PackageError(f"{folder / path} has no format version; remove the package and convert again")
     if version > FORMAT:
         raise PackageError(
-            f"{folder / path} has format {version}, from a newer tf2rank; this one reads format {FORMAT}. "
+            f"{folder / path} has format {version}, from a newer tf2rank; this one reads up to format {FORMAT}. "
             "Upgrade tf2rank"
         )
     return Manifest(path, content)
@@ -81,7 +90,31 @@ def manifest_named_by(main_file: Path) -> str | None:
     return next((line.removeprefix(SIGNATURE) for line in lines if line.startswith(SIGNATURE)), None)
 
 
-def added_models(folder: Path) -> dict[Path, str]:
-    """The main file of each model that was added to the application, with the path of its manifest."""
+def all_models(folder: Path) -> dict[Path, str]:
+    """The main file of the package's own model and of each that was added, with the path of its manifest."""
+    own = {folder / open_manifest(folder, MANIFEST).main: MANIFEST} if (folder / MANIFEST).exists() else {}
     mains = [*sorted(folder.glob("schemas/*/*.profile")), *sorted(folder.glob("models/*.model"))]
-    return {main: path for main in mains if (path := manifest_named_by(main)) and path != MANIFEST}
+    return own | {main: path for main in mains if (path := manifest_named_by(main)) and path != MANIFEST}
+
+
+def choose_model(root: Path, name: str | None) -> tuple[Path, str]:
+    """Its main file, and the path of its manifest. `name` is the model's, or SCHEMA/NAME."""
+    if not root.is_dir():
+        raise PackageError(f"{root} is not a folder; give the one that `tf2rank convert` wrote")
+    found = all_models(root)
+    if not found:
+        is_model = any((root / file).exists() for file in ("saved_model.pb", "saved_model.pbtxt"))
+        what = "is a SavedModel, not a package" if is_model else f"has no {MANIFEST} and no model that tf2rank added"
+        raise PackageError(f"{root} {what}; make a package with `tf2rank convert`")
+    chosen = [main for main in found if name in (None, main.stem, f"{main.parent.name}/{main.stem}")]
+    chosen = chosen or [main for main in found if main.suffix == ".model" and main.stem == str(name).lower()]
+    if len(chosen) != 1:
+        are_distinct = len({main.stem for main in found}) == len(found)
+        choices = [main.stem if are_distinct else f"{main.parent.name}/{main.stem}" for main in found]
+        problem = "holds several models" if chosen else f"has no model named {name!r}{did_you_mean(str(name), choices)}"
+        raise PackageError(f"{root} {problem}; choose with --name among: {', '.join(choices)}")
+    return chosen[0], found[chosen[0]]
+
+
+def choose_manifest(root: Path, name: str | None) -> Manifest:
+    return open_manifest(root, choose_model(root, name)[1])

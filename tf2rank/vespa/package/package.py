@@ -15,25 +15,35 @@ from tf2rank.encoding.manifest import dump_interface, load_interface
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Side, originating_in
 from tf2rank.ir.program import Program
+from tf2rank.passes.cost import costly_forms, ranking_part
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring
-from tf2rank.vespa.package.functions import LONG_CHAIN, MAX_CHAIN, Listing, list_functions
+from tf2rank.vespa.package.functions import Listing, list_functions
 from tf2rank.vespa.package.logged import Logged, features_to_log, logged_features
-from tf2rank.vespa.package.wirings import sources_to_declare, wire_all
+from tf2rank.vespa.package.naming import with_named_bindings
+from tf2rank.vespa.package.phases import phase_settings
+from tf2rank.vespa.package.recipes import Stored, stored_fields
+from tf2rank.vespa.package.warnings import package_warnings
+from tf2rank.vespa.package.wirings import Picker, read_picker, sources_to_declare, types_of, wire_all
 
 
 def build_package(program: Program, interface: Interface, deployment: Deployment, source: Mapping[str, Any]) -> Package:
-    """Print the program. `source` is any JSON that says how it was made."""
-    if deployment.rerank_count is not None and program.score is None:
-        raise ConversionError("a second phase needs one number to rank by; choose it with --score")
+    """Print the program. `source` is any JSON that says how it was made.
+
+    Bindings that rest on types which only an application knows are checked by `Package.require_bindings`.
+    """
+    if (deployment.phase or deployment.ranks_in != "first") and program.score is None:
+        raise ConversionError(f"a {deployment.ranks_in} phase needs one number to rank by; choose it with --score")
     if deployment.nearest_neighbor:
         _check_index(interface, *deployment.nearest_neighbor)
+    name = deployment.name.lower() if deployment.stateless else deployment.name  # as the API reads its path
+    deployment = replace(deployment, name=name, phase=None if deployment.ranks_in == "first" else deployment.ranks_in)
     listing = list_functions(program, interface, deployment)
     indexed_field = deployment.nearest_neighbor[0] if deployment.nearest_neighbor else None
     plain = replace(deployment, nearest_neighbor=None)
     package = Package(listing, interface, plain, indexed_field, json.loads(json.dumps(dict(source))))
-    package.printed = program
-    sources_to_declare(package.wirings.values())
+    package.printed, package.deployment = program, deployment
+    sources_to_declare(package.sources)
     return package
 
 
@@ -91,12 +101,62 @@ class Package:
 
     def with_deployment(self, **changes: Any) -> Package:
         """The same model laid out otherwise. The keywords are those of `Deployment`."""
-        return build_package(self.program, self.interface, replace(self.deployment, **changes), self.source)
+        return build_package(self.printed, self.interface, replace(self.deployment, **changes), self.source)
+
+    def with_options(self, options: Deployment) -> Package:
+        """The same, but the functions are printed again only if their text depends on what has changed."""
+        if any(getattr(options, key) != getattr(self.options, key) for key in ("bindings", "declared", "field_names")):
+            return self.with_deployment(**vars(options) | {"nearest_neighbor": self.deployment.nearest_neighbor})
+        package = Package(self.listing, self.interface, options, self.indexed_field, self.source)
+        package.printed = self.printed
+        package.deployment = replace(options, nearest_neighbor=self.deployment.nearest_neighbor)
+        return package
+
+    def standing_alone(self) -> Package:
+        """As the only model of an application of its own."""
+        if self.options.inherits not in (None, "default"):
+            raise ConversionError(
+                f"a new application has no profile {self.options.inherits} to inherit; add to yours with --into"
+            )
+        alone = with_named_bindings(self.options.as_asked(), self.interface)
+        package = self.with_options(alone) if self.options.is_added else self
+        package.require_bindings()
+        return package
+
+    def require_bindings(self) -> None:
+        for part in (*self.wirings.values(), self.picker):
+            if part and part.problem:
+                raise ConversionError(part.problem)
 
     @cached_property
     def wirings(self) -> dict[str, Wiring]:
         """How each field that Vespa sees reaches the expressions."""
         return wire_all(self.interface, self.options, self.vespa_names, set(self.listing.outline.offline_fields))
+
+    @cached_property
+    def picker(self) -> Picker | None:
+        text = self.options.first_phase
+        return (
+            None if text is None else read_picker(text, types_of(self.wirings.values()) | dict(self.options.declared))
+        )
+
+    @property
+    def sources(self) -> list[Source]:
+        """All that the profile reads from Vespa."""
+        return [source for part in (*self.wirings.values(), self.picker) if part for source in part.sources]
+
+    @cached_property
+    def phases(self) -> dict[str, dict[str, str]]:
+        """The settings of each phase that the profile has, by "first", "second" and "global"."""
+        options, picker = self.options, self.picker.expression if self.picker else None
+        inherits_one = options.inherits and "first-phase.expression" in options.inherited
+        if picker is None and options.ranks_in != "first" and self.indexed_source and not inherits_one:
+            picker = f"closeness(field, {self.indexed_source.name})"
+        return {} if options.stateless else phase_settings(options, self.score_function, picker)
+
+    @cached_property
+    def stored(self) -> dict[str, Stored]:
+        return stored_fields(self)
 
     @property
     def features(self) -> dict[str, str]:
@@ -114,7 +174,7 @@ class Package:
         """Beside a later phase's relevance, the score tells the hits that were reranked from the others."""
         if not self.options.log_features:
             return []
-        score = [self.score_function] if self.score_function and self.options.rerank_count else []
+        score = [self.score_function] if self.score_function and self.options.ranks_in != "first" else []
         return [*features_to_log(self.wirings, self.listing.outline.inputs), *score]
 
     @property
@@ -134,13 +194,13 @@ class Package:
 
     @property
     def document_sources(self) -> list[Source]:
-        sources = [] if self.options.stateless else sources_to_declare(self.wirings.values())
+        sources = [] if self.options.stateless else sources_to_declare(self.sources)
         return [source for source in sources if not source.is_query]
 
     @property
     def query_sources(self) -> list[Source]:
         """The declared inputs of the rank profile, or of the stateless model."""
-        sources = [s for s in sources_to_declare(self.wirings.values()) if s.is_query or self.options.stateless]
+        sources = [s for s in sources_to_declare(self.sources) if s.is_query or self.options.stateless]
         return sources + ([self.vector_source] if self.vector_source else [])
 
     @property
@@ -148,21 +208,25 @@ class Package:
         """The text that declares each document field in a schema, by the field's name there."""
         indexed = self.indexed_source
         metric = f"distance-metric: {self.options.distance_metric}"
-        return {
-            source.name: source.declaration(metric if indexed and source.name == indexed.name else "")
+        texts = {source.name: source.declaration() for source in self.document_sources if source.type == "text"}
+        attributes = {
+            source.name: source.declaration(
+                metric if indexed and source.name == indexed.name else "",
+                source.name in texts and "string" in source.type,
+            )
             for source in self.document_sources
+            if source.type != "text"
         }
+        return {source.name: attributes.get(source.name) or texts[source.name] for source in self.document_sources}
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Saving adds to these."""
-        found = [warning for wiring in self.wirings.values() for warning in wiring.warnings]
-        if (chain := self.listing.outline.chain) > LONG_CHAIN:
-            found.append(
-                f"the model is a chain of {chain} functions; Vespa allows {MAX_CHAIN}, counting any of yours that "
-                "call them, and may log a warning about its stack"
-            )
-        return found
+        """Those that need no look at an application. A save has more; see `staging.Saved`."""
+        return package_warnings(self)
+
+    @cached_property
+    def slow_forms(self) -> list[str]:
+        return costly_forms(ranking_part(self.printed))
 
     @cached_property
     def constants(self) -> dict[str, Node]:
@@ -217,13 +281,13 @@ class Package:
         """Write a whole application, in place of an earlier one of ours if there is one."""
         from tf2rank.vespa.package.saving import save
 
-        self.warnings.extend(save(self, Path(folder)))
+        save(self, Path(folder))
 
     def save_into(self, application: str | PathLike[str], schema: str | None = None) -> list[str]:
         """Add the model to an application. Returns the declarations of the fields that its schema lacks."""
         from tf2rank.vespa.application.into import save_into
 
-        return save_into(self, Path(application), schema)
+        return save_into(self, Path(application), schema).lacking
 
 
 def _unpickled(

@@ -1,12 +1,25 @@
 """Connects all of a model's fields to Vespa, and lists what a schema and a rank profile must declare for them."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 from tf2rank.encoding.interface import Interface
-from tf2rank.errors import ConversionError
-from tf2rank.vespa.package.bindings import bind
+from tf2rank.errors import ConversionError, ExpressionError
+from tf2rank.ir.walk import inputs_of
+from tf2rank.vespa.package.bindings import Reading, bind, source_of, text_of
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring, default_of, wire, wire_stateless
+from tf2rank.vespa.schema.spelling import did_you_mean
+
+
+class Picker(NamedTuple):
+    """The first phase that the user gave."""
+
+    expression: str
+    sources: tuple[Source, ...]
+    problem: str = ""  # as for a Wiring
 
 
 def wire_all(
@@ -18,7 +31,8 @@ def wire_all(
         if name in offline:
             raise ConversionError(f"cannot bind {name!r}: only precomputed values read it, so Vespa never sees it")
         if name not in fields:
-            raise ConversionError(f"cannot bind {name!r}: the model's fields are {', '.join(map(repr, fields))}")
+            near, listed = did_you_mean(name, fields), ", ".join(map(repr, fields))
+            raise ConversionError(f"cannot bind {name!r}{near}: the model's fields are {listed}")
     if deployment.stateless:
         return {name: wire_stateless(field, names[name]) for name, field in fields.items()}
     wirings = {
@@ -26,21 +40,53 @@ def wire_all(
         for name, field in fields.items()
         if name not in deployment.bindings
     }
-    known = {source.feature: source.type for wiring in wirings.values() for source in wiring.sources}
-    known.update(deployment.declared)
+    known = types_of(wirings.values()) | dict(deployment.declared)
     for name, field in fields.items():
         if name in deployment.bindings:
             wirings[name] = bind(field, deployment.bindings[name], known, default_of(field, interface))
-            known.update({s.feature: s.type for s in wirings[name].sources if s.name and s.type != "text"} | known)
-    return {name: wirings[name] for name in fields}
+            known = types_of([wirings[name]]) | known
+    return {name: _without_feeding(wirings[name], deployment.unfed) for name in fields}
 
 
-def sources_to_declare(wirings: Iterable[Wiring]) -> list[Source]:
-    """One source for each query input and each document field."""
-    found: dict[tuple[bool, str], Source] = {}
-    for source in (source for wiring in wirings for source in wiring.sources if source.name):
-        first = found.setdefault((source.is_query, source.name if source.is_query else source.name.lower()), source)
-        if first.name != source.name or (first.type == "text") != (source.type == "text"):
+def types_of(wirings: Iterable[Wiring]) -> dict[str, str]:
+    """Of the attributes and query inputs that they read."""
+    sources = (source for wiring in wirings if not wiring.problem for source in wiring.sources)
+    return {source.feature: source.type for source in sources if source.is_sent or source.is_computed}
+
+
+def _without_feeding(wiring: Wiring, unfed: Collection[str]) -> Wiring:
+    sources = [
+        replace(s, is_computed=True) if s.is_sent and not s.is_query and s.name in unfed else s for s in wiring.sources
+    ]
+    return replace(wiring, sources=tuple(sources))
+
+
+def read_picker(text: str, known: Mapping[str, str]) -> Picker:
+    reading = Reading(known)
+    try:
+        node = reading.parse(text)
+        if not node.type.is_scalar:
+            raise ExpressionError(f"it is a {node.type}, and a phase needs a number")
+    except ExpressionError as error:
+        problem = f"cannot rank by {text!r} in the first phase: {error}"
+        if not reading.guessed:
+            raise ConversionError(problem) from error
+        return Picker("0", (), problem)
+    # The user's own spelling is kept, unless a schema could take a part of it for its own.
+    is_plain = re.fullmatch(r"[^#{}\r\n]*", text.strip()) and text.isascii()
+    return Picker(
+        text.strip() if is_plain else text_of(node), tuple(source_of(name, known) for name in inputs_of([node]))
+    )
+
+
+def sources_to_declare(sources: Iterable[Source]) -> list[Source]:
+    """One source for each query input and each document field. A field may be both text and an attribute."""
+    found: dict[tuple[bool, bool, str], Source] = {}
+    spellings: dict[str, Source] = {}
+    for source in (source for source in sources if source.name):
+        found.setdefault((source.is_query, source.type == "text", source.name), source)
+        first = source if source.is_query else spellings.setdefault(source.name.lower(), source)
+        if first.name != source.name:
             raise ConversionError(
                 f"{first.feature} and {source.feature} need fields that Vespa takes for one; bind one to another name"
             )

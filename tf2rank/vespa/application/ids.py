@@ -1,0 +1,73 @@
+"""Document ids. An update to an id that is slightly wrong changes another document, or nothing, without a word."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from tf2rank.errors import InputError
+
+_SCIENTIFIC = re.compile(r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,3}")
+_WITH_POINT = re.compile(r"\d+\.0")
+_SPREADSHEET_DIGITS = 15  # it shows zeros for any more
+_TELLING_ZEROS = 3
+_REMEDY = "export the ids again as text. If they are right, give whole ids such as id:NAMESPACE:SCHEMA::ID"
+
+
+class Ids:
+    """Makes whole ids for one feed, which may come in several batches."""
+
+    def __init__(self, schema: str, namespace: str | None = None) -> None:
+        if namespace is not None and not (isinstance(namespace, str) and re.fullmatch(r"[^:\s]+", namespace)):
+            raise InputError(f"a namespace is the second part of an id, as in id:shop:{schema}::1; not {namespace!r}")
+        self._prefix = f"id:{namespace or schema}:{schema}::"
+        self._seen: set[int] = set()
+        self._repeated: list[str] = []
+        self._pointed: str | None = None
+        self.completed: str | None = None  # the first id that was not given whole
+
+    def whole(self, given: Iterable[object]) -> list[str]:
+        texts = [_text(row, value) for row, value in enumerate(given)]
+        _require_all_digits(texts)
+        ids = [text if text.startswith("id:") else self._prefix + text for text in texts]
+        for text, whole in zip(texts, ids, strict=True):
+            if hash(whole) in self._seen:
+                self._repeated.append(text)
+            self._seen.add(hash(whole))
+        self._pointed = self._pointed or next(filter(_WITH_POINT.fullmatch, texts), None)
+        self.completed = self.completed or next((i for i, text in zip(ids, texts, strict=True) if i != text), None)
+        return ids
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if count := len(self._repeated):
+            rows = "1 row has" if count == 1 else f"{count:,} rows have"
+            found.append(f"{rows} a repeated id, such as {self._repeated[0]!r}; each document keeps only its last row")
+        if self._pointed:
+            found.append(f"the id {self._pointed!r} has been through a float, and is not the id {self._pointed[:-2]!r}")
+        return found
+
+
+def _text(row: int, given: object) -> str:
+    """None and bytes that are no UTF-8 are refused, as `str` would make an id of them."""
+    if isinstance(given, float | np.floating) and not abs(np.spacing(np.asarray(given))) <= 1:
+        raise InputError(f"row {row + 1} has the id {given}, a float that is missing or has been rounded; {_REMEDY}")
+    text = given.decode(errors="surrogateescape") if isinstance(given, bytes) else "" if given is None else str(given)
+    if not text or not text.isprintable():
+        raise InputError(f"row {row + 1} has the id {text!r}; Vespa needs one that is printable and not empty")
+    if _SCIENTIFIC.fullmatch(text.strip()):
+        raise InputError(f"row {row + 1} has the id {text!r}, a number that a spreadsheet has rounded; {_REMEDY}")
+    return text
+
+
+def _require_all_digits(texts: list[str]) -> None:
+    """Round ids end in zeros too, but do not have all of the 15 digits before them."""
+    long = [text for text in texts if len(text) > _SPREADSHEET_DIGITS and text.isdecimal() and text[0] != "0"]
+    tails = "".join(text[_SPREADSHEET_DIGITS:] for text in long)
+    are_full = any(len(text.rstrip("0")) >= _SPREADSHEET_DIGITS - 1 for text in long)
+    if len(tails) >= _TELLING_ZEROS and not tails.strip("0") and are_full:
+        raise InputError(
+            f"ids such as {long[0]!r} have only zeros after {_SPREADSHEET_DIGITS} digits, as when a spreadsheet has "
+            f"rounded them; {_REMEDY}"
+        )
