@@ -25,7 +25,7 @@ def blank_rows(rows: RandomRows) -> Sample:
     """Features that are empty, absent or all padding: all at once, and one at a time."""
     groups = rows.groups()
     choices = [list(rows.hints), *(groups[:_MOST_GROUPS] if len(groups) > 1 else [])]
-    blanks = [(names, way) for names in choices for way in ("empty", "absent", 0, -1) if _can_be(rows, names, way)]
+    blanks = [(names, way) for names in choices for way in ("empty", "absent", 0, -1, 1) if _can_be(rows, names, way)]
     bases = rows.tame(len(blanks) + 1)
     made = [_blanked(rows, base, *blank) for base, blank in zip(bases.parts(1), blanks, strict=False)]
     return rows.trial.accepted(Sample.joined([bases.first(0), *made]))
@@ -37,6 +37,8 @@ def _can_be(rows: RandomRows, names: list[str], way: str | int) -> bool:
         return any(feature.is_list for feature in features)
     if way == "absent":
         return any(feature.source and (feature.is_list or feature.default is not None) for feature in features)
+    if way == 1:  # in a mask that marks the padding
+        return any(feature.width > 1 and feature.dtype != "string" for feature in features)
     return way == 0 or any(feature.dtype.startswith("int") for feature in features)
 
 
