@@ -17,7 +17,8 @@ from tf2rank.streaming.scoring import write_scores
 def score(package: str, file: str, keep: tuple[str, ...], as_json: bool, name: str | None, threads: int) -> None:
     """Score the rows of a file, and print each row's outputs.
 
-    FILE is CSV, TSV, JSON, JSON Lines, npz, TFRecord, LibSVM or Parquet, with a column for each feature.
+    FILE is CSV, TSV, JSON, JSON Lines, npz, TFRecord, LibSVM or Parquet, with a column for each feature. It may also
+    hold hits with their logged features: Vespa's responses, or the CSV of pyvespa's feature collector.
 
     \b
     Example:

@@ -6,5 +6,6 @@ source → one reader for each format → blocks of raw cells → names, cells, 
 from tf2rank.datafiles.chunks import Chunk
 from tf2rank.datafiles.csv_writer import CsvWriter
 from tf2rank.datafiles.formats import read_rows
+from tf2rank.datafiles.logs import Log, Wanted
 
-__all__ = ["Chunk", "CsvWriter", "read_rows"]
+__all__ = ["Chunk", "CsvWriter", "Log", "Wanted", "read_rows"]

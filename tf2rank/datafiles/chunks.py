@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from tf2rank.datafiles import logs
 from tf2rank.datafiles.cells import CellError, Style, feature_values, is_absent, texts
+from tf2rank.datafiles.logs import Log, Origin, Wanted
 from tf2rank.datafiles.names import Header, listed
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput
 from tf2rank.errors import InputError
+from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 
 Item = TypeVar("Item")
@@ -32,6 +36,9 @@ class Chunk:
     kept: dict[str, list[str]] = field(default_factory=dict)
     serialized: bool = False
 
+    # Set if the rows are logged hits. Then `values` has only some features, as lists with None for rows without them.
+    log: Log | None = None
+
 
 @dataclass(frozen=True)
 class Request:
@@ -40,6 +47,7 @@ class Request:
     query_id: str | None
     keep: tuple[str, ...]
     chunk_rows: int
+    logged: Wanted | None = None
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -62,6 +70,8 @@ class Block:
     lines: Sequence[int] | None = None  # where each row starts in a text file
     keyed: bool = False  # each row names its own values, so a name may be missing from a whole block
     query_ids: list[str] | None = None  # those that the format itself has
+    origins: Sequence[Origin | None] | None = None  # set if the rows are hits in Vespa's own JSON
+    notes: Sequence[str] = ()
 
 
 def keyed_block(rows: Sequence[dict[str, Any]], lines: Sequence[int] | None = None) -> Block:
@@ -72,24 +82,46 @@ def keyed_block(rows: Sequence[dict[str, Any]], lines: Sequence[int] | None = No
 class Layout:
     """Which columns hold what was asked for."""
 
-    def __init__(self, names: Sequence[str], request: Request) -> None:
+    def __init__(self, names: Sequence[str], request: Request, of_responses: bool = False) -> None:
         header = request.header(names)
         self.names = names
         self.features = {feature: header.columns(feature) for feature in request.features}
+        if of_responses:  # a hit's fields are the document's
+            self.features.update({feature: [] for feature in request.features if feature.side != Side.DOCUMENT})
         self.texts = {name: header.column(name) for name in request.text_columns}
+        self.logged: dict[str, int] = {}
+        self.about: dict[str, int | None] = {}  # the columns of `ABOUT_A_HIT`; there are entries only in a log
+        wanted, is_whole = request.logged, all(self.features.values())
+        if wanted is None or (is_whole and not (wanted.is_certain or of_responses)):
+            return
+        found = {
+            name: position
+            for name in (*wanted.numbers, *wanted.tensors, *filter(None, [wanted.score]))
+            if (position := logs.logged_column(header, name, of_responses)) is not None
+        }
+        own = {position for columns in self.features.values() for position in columns}
+        if of_responses or is_whole or any(at not in own for name, at in found.items() if name != wanted.score):
+            self.logged = found
+            self.about = {key: logs.first_column(header, names) for key, names in logs.ABOUT_A_HIT.items()}
+
+    @property
+    def is_log(self) -> bool:
+        return bool(self.about)
 
     def used(self) -> list[int]:
-        passed_on = [position for position in self.texts.values() if position is not None]
+        single = [*self.texts.values(), *self.logged.values(), *self.about.values()]
+        passed_on = [position for position in single if position is not None]
         return sorted({*passed_on, *(position for columns in self.features.values() for position in columns)})
 
     def missing(self) -> list[str]:
-        features = [feature.name for feature, columns in self.features.items() if not columns]
+        """What a log lacks is for its reader to tell, who knows the ways to each of the model's fields."""
+        features = [feature.name for feature, columns in self.features.items() if not columns and not self.is_log]
         return features + [name for name, position in self.texts.items() if position is None]
 
     def require_all(self) -> None:
         if not self.missing():
             return
-        absent = [feature for feature, columns in self.features.items() if not columns]
+        absent = [feature for feature in self.features if feature.name in self.missing()]
         remedy = "Add or rename it"
         if any(feature.default is not None or feature.is_list for feature in absent):
             remedy += "; an empty column stands for the default or an empty list"
@@ -109,7 +141,7 @@ def to_chunks(blocks: Iterable[Block], request: Request) -> Iterator[Chunk]:
     layout = None
     for block in blocks:
         if layout is None or layout.names != block.names:
-            is_first, layout = layout is None, Layout(block.names, request)
+            is_first, layout = layout is None, Layout(block.names, request, block.origins is not None)
             nothing_fits = (request.features and not any(layout.features.values())) or None in layout.texts.values()
             if not block.keyed or (is_first and nothing_fits):
                 layout.require_all()
@@ -123,9 +155,11 @@ def to_chunk(block: Block, layout: Layout, request: Request, first_row: int) -> 
         return InputError(f"row {first_row + error.row + 1}{line}, column {name!r:.80}: {error}")
 
     values = {}
+    read = logs.known_values if layout.is_log else feature_values
     for feature, columns in layout.features.items():
         try:
-            values[feature.name] = feature_values(feature, _cells(block, feature, columns), block.style)
+            if columns or not layout.is_log:
+                values[feature.name] = read(feature, _cells(block, feature, columns), block.style)
         except CellError as error:
             name = block.names[columns[min(error.item, len(columns) - 1)]] if columns else feature.name
             raise located(error, name) from None
@@ -140,7 +174,31 @@ def to_chunk(block: Block, layout: Layout, request: Request, first_row: int) -> 
         query_ids = [text.strip() for text in passed_on[request.query_id]]
         if "" in query_ids:
             raise located(CellError(query_ids.index(""), "the query id is empty; give each row one"), request.query_id)
-    return Chunk(first_row, block.row_count, values, query_ids, {name: passed_on[name] for name in request.keep})
+    kept = {name: passed_on[name] for name in request.keep}
+    log = _log(block, layout, request.logged, located) if request.logged and layout.is_log else None
+    return Chunk(first_row, block.row_count, values, query_ids, kept, log=log)
+
+
+def _log(block: Block, layout: Layout, wanted: Wanted, located: Callable[[CellError, str], InputError]) -> Log:
+    def column(position: int | None, read: Callable[[Sequence[Any] | Array], list[Any]], blank: Any) -> list[Any]:
+        if position is None:
+            return [blank] * block.row_count
+        try:
+            return read(block.column(position))
+        except CellError as error:
+            raise located(error, block.names[position]) from None
+
+    numbers = partial(logs.numbers_of, style=block.style, may_lack=block.origins is not None)
+    tensors = partial(logs.tensors_of, style=block.style)
+    return Log(
+        {name: column(at, tensors if name in wanted.tensors else numbers, None) for name, at in layout.logged.items()},
+        column(layout.about["relevance"], numbers, None),
+        column(layout.about["id"], texts, ""),
+        column(layout.about["query"], texts, ""),
+        block.origins or [None] * block.row_count,
+        block.names,
+        block.notes,
+    )
 
 
 def _cells(block: Block, feature: Feature, columns: list[int]) -> Sequence[Any] | Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tf2rank import limits
 from tf2rank.datafiles.cells import Style
 from tf2rank.datafiles.chunks import Block, Layout, Request, batched
+from tf2rank.datafiles.logs import NUMBER
 from tf2rank.datafiles.numerals import notation_of
 from tf2rank.datafiles.source import Source
 from tf2rank.encoding.interface import Feature
@@ -47,7 +48,8 @@ def read_delimited(source: Source, request: Request) -> Iterator[Block]:
 
 def _numbers_in(rows: Sequence[list[str]], layout: Layout) -> Iterator[str]:
     """Numbers that may tell of the decimal mark. Commas that could separate the values of a list tell nothing."""
-    for feature, columns in layout.features.items():
+    logged = [at for at in (*layout.logged.values(), layout.about.get("relevance")) if at is not None]
+    for feature, columns in [*layout.features.items(), *((NUMBER, [position]) for position in logged)]:
         if feature.dtype == "string":
             continue
         cells = (row[position] for position in columns for row in rows)

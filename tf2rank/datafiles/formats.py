@@ -10,6 +10,7 @@ from tf2rank.datafiles.chunks import Chunk, Request, to_chunks
 from tf2rank.datafiles.delimited import read_delimited
 from tf2rank.datafiles.json_rows import read_json
 from tf2rank.datafiles.libsvm import read_libsvm
+from tf2rank.datafiles.logs import Wanted
 from tf2rank.datafiles.npz import read_npy, read_npz
 from tf2rank.datafiles.parquet import read_parquet
 from tf2rank.datafiles.source import Source, is_tfrecord, opened
@@ -42,14 +43,16 @@ def read_rows(
     chunk_rows: int = 2048,
     keep: Sequence[str] = (),
     progress: Callable[[int], None] | None = None,
+    logged: Wanted | None = None,
 ) -> Iterator[Chunk]:
     """The rows of a file, or of standard input for "-". docs/data-files.md has the formats and their rules.
 
     Only `features` are read, by default all of the model's. The columns `query_id` and `keep` are passed on as text.
-    `progress` is told, before each chunk, how many bytes of the file have been read in all.
+    `progress` is told, before each chunk, how many bytes of the file have been read in all. With `logged`, the
+    file may also hold hits with those features; see `Chunk.log`.
     """
     wanted = tuple(interface.features if features is None else features)
-    request = Request(interface, wanted, query_id, tuple(keep), max(chunk_rows, 1))
+    request = Request(interface, wanted, query_id, tuple(keep), max(chunk_rows, 1), logged)
     name = "standard input" if str(path) == "-" else str(path)
     try:
         with opened(path) as source:

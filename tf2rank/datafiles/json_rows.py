@@ -12,6 +12,7 @@ import numpy as np
 from tf2rank import limits
 from tf2rank.datafiles.cells import flattened
 from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, keyed_block, to_chunks
+from tf2rank.datafiles.responses import is_from_vespa, read_responses
 from tf2rank.datafiles.signature import Whole, read_arrays
 from tf2rank.datafiles.source import Source
 from tf2rank.errors import InputError
@@ -106,24 +107,26 @@ class _Values:
 
 def read_json(source: Source, request: Request) -> Iterator[Chunk]:
     values = _Values(source)
-    if values.peek() == "[":
-        return to_chunks(_blocks(values.in_array(), request), request)
-    rows = values.in_sequence()
+    is_array = values.peek() == "["
+    rows = values.in_array() if is_array else values.in_sequence()
     first = list(islice(rows, 2))
-    if len(first) == 1 and isinstance(first[0][1], dict):
+    if request.logged and first and is_from_vespa(first[0][1]):
+        return to_chunks(read_responses(chain(first, rows), request), request)
+    if not is_array and len(first) == 1 and isinstance(first[0][1], dict):
         return _read_lone_object(first[0][1], request)
     return to_chunks(_blocks(chain(first, rows), request), request)
 
 
 def _read_lone_object(members: dict[str, Any], request: Request) -> Iterator[Chunk]:
     """One row, or a wrapper around a list of rows, or a whole column for each feature."""
-    if not any(Layout(list(members), request).features.values()):
+    layout = Layout(list(members), request)
+    if not any(layout.features.values()) and not layout.is_log:
         lists = [value for key, value in members.items() if _holds_rows(key, value)]
         if len(lists) == 1:
             return to_chunks(_blocks(((0, row) for row in lists[0]), request), request)
         if isinstance(members.get("inputs"), dict):
             members = members["inputs"]
-    if _holds_columns(members, request):
+    if not layout.is_log and _holds_columns(members, request):
         return read_arrays({key: Whole(_as_array(value)) for key, value in members.items()}, request)
     return to_chunks(_blocks(iter([(0, members)]), request), request)
 

@@ -34,10 +34,12 @@ class Header:
         for feature in features:
             self._owners.setdefault(simplified(feature.name), []).append(feature.name)
         self._simple: dict[str, list[int]] = {}
-        self._nested: dict[str, list[int]] = {}  # by the last part of a name like "features.age"
+        self._nested: dict[
+            str, list[int]
+        ] = {}  # by the last part of a name like "features.age", but not "term(0).weight"
         for position, name in enumerate(names):
             self._simple.setdefault(simplified(name), []).append(position)
-            if "." in name and not (last := name.rpartition(".")[2]).isdigit():
+            if "." in name and "(" not in name and not (last := name.rpartition(".")[2]).isdigit():
                 self._nested.setdefault(simplified(last), []).append(position)
 
     def column(self, name: str) -> int | None:

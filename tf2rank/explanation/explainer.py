@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tf2rank.errors import InputError
-from tf2rank.explanation.features import credit_features
+from tf2rank.explanation.features import cell_labels, credit_features
 from tf2rank.explanation.path import Path
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
 from tf2rank.passes.dials import baseline_name, with_dials
 from tf2rank.passes.gradient.inputs import differentiated
+from tf2rank.replay import HitReader, HitRows
 
 if TYPE_CHECKING:
     from tf2rank.model import Model
@@ -32,6 +34,7 @@ class Explanation:
     contributions: dict[str, Array]  # by feature
     cells: dict[str, Array]  # the contributions of vector features once more, in the features' shapes
     missed: Array
+    labels: dict[str, list[str]] = field(default_factory=dict)  # what each cell of a feature is bound to, row-major
 
 
 def explain(
@@ -54,28 +57,17 @@ def explain(
 class Explainer:
     """`explain`, prepared once for many calls."""
 
-    def __init__(self, model: Model, method: str, baseline: Mapping[str, Any] | None, of: str | None) -> None:
+    def __init__(self, model: Model, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None) -> None:
         if method not in METHODS:
             raise InputError(f"there is no method {method!r}; choose one of {', '.join(METHODS)}")
-        score = differentiated(model._package.program, model._package.interface, of)
-        self._method = method
-        self._encoder = model._encoder
-        self._names = list(inputs_of([score]))
-        self._path = Path(with_dials(score, self._encoder.interface.fields, has_baseline=baseline is not None))
-        self._baseline: dict[str, Rows] = {}
-        self._baseline_rows = 1
-        if baseline is not None:
-            batch = self._encoder.read_rows(baseline)
-            self._baseline = {baseline_name(k): v for k, v in self._encoder.fields(batch, self._names).items()}
-            self._baseline_rows = batch.row_count
+        self._method, self._of, self._baseline = method, of, baseline
+        self._model, self._encoder, self._package = model, model._encoder, model._package
+        self._labels = cell_labels(self._package)
+        self._paths: dict[bool, Path] = {}
+        self._scores = {True: differentiated(self._package.program, self._package.interface, of)}
 
-    def __call__(self, rows: Mapping[str, Any]) -> Explanation:
-        batch = self._encoder.read_rows(rows)
-        count, path = batch.row_count, self._path
-        if self._baseline_rows not in (1, count):
-            raise InputError(f"the baseline has {self._baseline_rows} rows; give one, or one for each of the {count}")
-        inputs = self._encoder.fields(batch, self._names) | self._baseline
-
+    def __call__(self, rows: Mapping[str, Any] | HitRows) -> Explanation:
+        count, inputs, path = self._prepared(rows)
         baseline_scores = path.scores(inputs, np.arange(count), np.zeros(count))
         scores, credit = path.scores_and_slopes(inputs, np.arange(count), np.ones(count))
         if self._method == "integrated":
@@ -84,4 +76,38 @@ class Explainer:
         with np.errstate(all="ignore"):
             totals, cells = credit_features(self._encoder.interface, by_field, count)
             missed = scores - baseline_scores - sum(totals.values())
-        return Explanation(self._method, scores, baseline_scores, totals, cells, missed)
+        labels = {name: labels for name, labels in self._labels.items() if name in totals}
+        return Explanation(self._method, scores, baseline_scores, totals, cells, missed, labels)
+
+    def _prepared(self, rows: Mapping[str, Any] | HitRows) -> tuple[int, dict[str, Rows], Path]:
+        """Hits may lack the features behind a stored field. Then that field is credited in their place."""
+        names = list(inputs_of([self._scores[True]]))
+        hits = [given for given in (rows, self._baseline) if isinstance(given, HitRows)]
+        unlogged = [(given, [name for name in names if name not in given.fields]) for given in hits]
+        by_features = all(self._reader.encodable(given, lacking) == lacking for given, lacking in unlogged)
+        if by_features not in self._scores:
+            stored = replace(self._package.program, precomputed={})
+            self._scores[False] = differentiated(stored, self._package.interface, self._of)
+        score = self._scores[by_features]
+        if by_features not in self._paths:
+            dialled = with_dials(score, self._encoder.interface.fields, has_baseline=self._baseline is not None)
+            self._paths[by_features] = Path(dialled)
+        names = list(inputs_of([score]))
+        count, inputs = self._fields(rows, names)
+        if self._baseline is not None:
+            baseline_rows, baseline = self._fields(self._baseline, names)
+            if baseline_rows not in (1, count):
+                raise InputError(f"the baseline has {baseline_rows} rows; give one, or one for each of the {count}")
+            inputs |= {baseline_name(name): values for name, values in baseline.items()}
+        return count, inputs, self._paths[by_features]
+
+    @cached_property
+    def _reader(self) -> HitReader:
+        return HitReader(self._model)
+
+    def _fields(self, rows: Mapping[str, Any] | HitRows, names: list[str]) -> tuple[int, dict[str, Rows]]:
+        if not isinstance(rows, HitRows):
+            batch = self._encoder.read_rows(rows)
+            return batch.row_count, self._encoder.fields(batch, names)
+        fields = rows.fields | self._reader.encoded(rows, [name for name in names if name not in rows.fields])
+        return len(rows), {name: fields[name] for name in names}

@@ -8,6 +8,17 @@ from tf2rank.encoding.interface import Interface, Step
 from tf2rank.encoding.steps import is_pointwise, steps_below
 from tf2rank.ir.tensor import Array
 from tf2rank.passes.gradient.inputs import moved_back
+from tf2rank.vespa import Package
+
+
+def cell_labels(package: Package) -> dict[str, list[str]]:
+    """By feature, what each of its cells is bound to. A vector that is bound as a whole keeps its positions."""
+    labels = {}
+    for name, binding in package.options.bindings.items():
+        wiring = package.wirings[name]
+        if wiring.field.step.op == "feature" and (wiring.cells or wiring.field.step.width == 1):
+            labels[wiring.field.step.options["name"]] = list(wiring.cells or [binding])
+    return labels
 
 
 def credit_features(
@@ -31,6 +42,9 @@ def credit_features(
             variable.add(step)
     for step in reversed(order):
         for credit in _summed_by_width(waiting.pop(step, [])):
+            if step.op == "precomputed":
+                totals[step.options["name"]] = credit.sum(axis=1)
+                continue
             if step.op != "feature":
                 for operand, part in _shares(step, credit, variable):
                     waiting.setdefault(operand, []).append(part)
@@ -41,8 +55,12 @@ def credit_features(
                 cells[name] += credit
             else:
                 cells.pop(name, None)
+    # What only a stored field reads has no credit of its own, when that field has it.
+    credited = {step.options["name"] for step in order if step.op in ("feature", "precomputed")}
+    if any(step.op == "precomputed" for step in order):
+        totals = {name: values for name, values in totals.items() if name in credited}
     shapes = {feature.name: feature.shape for feature in interface.features}
-    return totals, {name: values.reshape(row_count, *shapes[name]) for name, values in cells.items()}
+    return totals, {name: values.reshape(row_count, *shapes[name]) for name, values in cells.items() if name in totals}
 
 
 def _summed_by_width(credits: list[Array]) -> list[Array]:

@@ -8,6 +8,7 @@ from tf2rank.datafiles import read_rows
 from tf2rank.errors import InputError
 from tf2rank.explanation.explainer import Explainer, Explanation
 from tf2rank.model import Model
+from tf2rank.replay import HitReader, HitRows
 
 _CHUNK_ROWS = 256
 
@@ -16,11 +17,13 @@ def explain_file(
     model: Model, path: str, method: str, baseline: str | None, of: str | None, progress: Callable[[int], None] | None
 ) -> Iterator[tuple[Explanation, int]]:
     """Each chunk's explanation, and the number of its first row. `baseline` is a file of one row."""
-    explainer = Explainer(model, method, None if baseline is None else _only_row(model, baseline), of)
+    reader, interface = HitReader(model), model._package.interface
+    explainer = Explainer(model, method, None if baseline is None else _only_row(model, reader, baseline), of)
     first_row = 0
-    for chunk in read_rows(path, model._package.interface, chunk_rows=_CHUNK_ROWS, progress=progress):
+    for chunk in read_rows(path, interface, chunk_rows=_CHUNK_ROWS, progress=progress, logged=reader.wanted()):
+        given = reader.read_all(chunk, path) if chunk.log else chunk.values
         try:
-            explanation = explainer(chunk.values)
+            explanation = explainer(given)
         except InputError as error:
             rows = f"rows {chunk.first_row + 1} to {chunk.first_row + chunk.row_count}"
             raise InputError(f"{path}, in {rows}: {error}") from error
@@ -28,8 +31,8 @@ def explain_file(
         first_row += len(explanation.scores)
 
 
-def _only_row(model: Model, path: str) -> dict[str, Any]:
-    chunks = list(islice(read_rows(path, model._package.interface, chunk_rows=2), 2))
-    if len(chunks) != 1 or model._encoder.read_rows(chunks[0].values).row_count != 1:
+def _only_row(model: Model, reader: HitReader, path: str) -> dict[str, Any] | HitRows:
+    chunk, *others = islice(read_rows(path, model._package.interface, chunk_rows=2, logged=reader.wanted()), 2)
+    if others or (chunk.row_count if chunk.log else model._encoder.read_rows(chunk.values).row_count) != 1:
         raise InputError(f"the baseline {path} must hold exactly one row, such as a typical document with its query")
-    return chunks[0].values
+    return reader.read_all(chunk, path) if chunk.log else chunk.values

@@ -22,6 +22,7 @@ def as_json(explanation: Explanation, first_row: int = 0) -> Iterator[dict[str, 
             "baseline": _plain(explanation.baseline_scores[row]),
             "contributions": {name: _plain(values[row]) for name, values in explanation.contributions.items()},
             "cells": {name: _plain(values[row]) for name, values in explanation.cells.items()},
+            **({"labels": explanation.labels} if explanation.labels else {}),
             "missed": _plain(explanation.missed[row]),
         }
 
@@ -34,12 +35,16 @@ def as_table(explanation: Explanation, first_row: int = 0, top: int | None = Non
     """One table for each row, the largest contributions first. Past `top` features or cells, the rest share a line."""
     for row in range(len(explanation.scores)):
         lines = []
-        totals = {name: float(values[row]) for name, values in explanation.contributions.items()}
+        totals = [(name, float(values[row])) for name, values in explanation.contributions.items()]
         for name, total in _largest(totals, top, "features"):
-            lines.append((name if name.isprintable() else ascii(name), total))
+            labels = explanation.labels.get(name, [])
+            is_renamed = len(labels) == 1 and labels != [name]
+            lines.append((_printable(f"{name} = {labels[0]}" if is_renamed else name), total))
             if name in explanation.cells:
-                cells = {str(list(at)): float(value) for at, value in np.ndenumerate(explanation.cells[name][row])}
-                lines += [(f"  {place}", value) for place, value in _largest(cells, top, "cells")]
+                values = explanation.cells[name][row]
+                labels = labels or [str(list(at)) for at in np.ndindex(values.shape)]
+                cells = list(zip(labels, values.ravel().tolist(), strict=True))
+                lines += [(f"  {_printable(label)}", value) for label, value in _largest(cells, top, "cells")]
         lines.append(("(missed)", float(explanation.missed[row])))
 
         width = max(len(label) for label, _ in lines)
@@ -51,8 +56,12 @@ def as_table(explanation: Explanation, first_row: int = 0, top: int | None = Non
         )
 
 
-def _largest(values: dict[str, float], top: int | None, what: str) -> list[tuple[str, float]]:
-    ordered = sorted(values.items(), key=lambda item: -math.inf if math.isnan(item[1]) else -abs(item[1]))
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
+
+
+def _largest(values: list[tuple[str, float]], top: int | None, what: str) -> list[tuple[str, float]]:
+    ordered = sorted(values, key=lambda item: -math.inf if math.isnan(item[1]) else -abs(item[1]))
     if top is None or len(ordered) <= top + 1:
         return ordered
     return [*ordered[:top], (f"({len(ordered) - top} other {what})", sum(value for _, value in ordered[top:]))]

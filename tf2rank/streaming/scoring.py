@@ -10,15 +10,18 @@ from tf2rank.datafiles import CsvWriter, read_rows
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
 from tf2rank.model import Model
+from tf2rank.replay import HitReader
 from tf2rank.streaming.lines import Progress, located, write_lines
 
 
 def write_scores(model: Model, path: str, out: TextIO, keep: Sequence[str], as_json: bool, progress: Progress) -> None:
-    writer = CsvWriter(out)
-    for chunk in read_rows(path, model._package.interface, keep=keep, progress=progress):
+    writer, reader = CsvWriter(out), HitReader(model)
+    for chunk in read_rows(path, model._package.interface, keep=keep, progress=progress, logged=reader.wanted()):
+        hits = reader.read_all(chunk, path) if chunk.log else None
         with located(path, chunk):
-            batch = model._encoder.read_rows(chunk.values)
-            outputs = model._encoder.outputs_by_row(batch, model._scorer.results(batch))
+            batch = model._encoder.read_rows(chunk.values) if hits is None else reader.batch(hits)
+            results = model._scorer.results(batch) if hits is None else reader.results(hits)
+            outputs = model._encoder.outputs_by_row(batch, results)
         if chunk.kept and batch.row_count != chunk.row_count:
             raise InputError(f"each record in {path} holds many rows, so --keep cannot tell whose value it is")
         if as_json:
