@@ -8,14 +8,18 @@ import pytest
 from tf2rank.agreement.vespa_engine import is_available, run_in_vespa
 
 
+def require(problem):
+    """Skips the test if there is a problem with the tools. In CI, it fails."""
+    if problem and os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(problem)
+    if problem:
+        pytest.skip(problem)
+
+
 @pytest.fixture(scope="session")
 def vespa(tmp_path_factory):
     """A function that saves a package, unless it is given a folder, and runs it on the fields of some rows."""
-    if not is_available():
-        reason = "Vespa's code needs a JDK 17+, and Maven or TF2RANK_VESPA_CLASSPATH"
-        if os.environ.get("CI", "").lower() in ("true", "1"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+    require(None if is_available() else "Vespa's code needs a JDK 17+, and Maven or TF2RANK_VESPA_CLASSPATH")
     root, numbers = tmp_path_factory.mktemp("vespa"), itertools.count()
 
     def run(package, fields, row_count, folder=None):

@@ -20,6 +20,7 @@ from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa import Package
 from tf2rank.vespa.application.feed import feed_documents, queries
 from tf2rank.vespa.package.fields import Source
+from tf2rank.vespa.package.phases import LAST
 
 SCORE = "tf2rank:score"
 EXPLANATION = "tf2rank:explanation:"  # followed by the explanation's name
@@ -62,7 +63,7 @@ def run_in_profiles(
     results = {name: {key: own[function] for key, function in functions.items()} for name, own in values.items()}
     if (relevance := values[package.name].get(_RELEVANCE)) is not None:
         ours = results[package.name]
-        is_moved_last = ~np.isfinite(ours[SCORE]) & (relevance == -np.inf)
+        is_moved_last = ~np.isfinite(ours[SCORE]) & (relevance <= LAST)
         ours[SCORE] = np.where(is_moved_last, ours[SCORE], relevance)
     return results
 
