@@ -124,7 +124,8 @@ class HitComparison:
                 self._note_agreeing(row, evidence)
             origin = log.origins[at]
             place = (first_row + at + 1, origin.response if origin else None, int(served.positions[at]), log.ids[at])
-            values = (float(np.float64(log.relevance[at])), expected, "the package" if evidence.by_package else "TensorFlow")
+            against = "the package" if evidence.by_package else "TensorFlow"
+            values = (float(np.float64(log.relevance[at])), expected, against)
             cause = fault.cause if fault else None
             hits.append(WorstHit(*place, *values, error, float(judged.allowed[row]), fault is not None, cause))
         tally.add_worst(hits)
