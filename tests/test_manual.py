@@ -26,7 +26,11 @@ def run_page(page):
     names = {}
     for file_name, language, text in BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):
         if file_name:
+            Path(file_name).parent.mkdir(parents=True, exist_ok=True)
             Path(file_name).write_text(text, encoding="utf-8")
+        elif text.startswith("field "):  # as the reader is told to
+            schema = next(Path().glob("*/schemas/*.sd"))
+            schema.write_text(re.sub(r"document \w+ \{", rf"\g<0>\n{text}", schema.read_text()))
         elif language == "python":
             exec(compile(text, page, "exec"), names)
         elif language == "sh":
@@ -50,9 +54,9 @@ def test_readme():
 
 def test_tutorial():
     run_page("docs/tutorial.md")
-    assert '"id:doc:doc::007"' in Path("feed.jsonl").read_text()
-    assert "input.query(user)" in Path("query.json").read_text()
-    assert "second-phase" in Path("app/schemas/doc/rerank.profile").read_text()
+    assert '"update": "id:shop:product::007"' in Path("updates.jsonl").read_text()
+    assert [path.name for path in Path("shop/schemas/product").iterdir()] == ["v2.profile"]
+    assert "second-phase" in Path("shop/schemas/product/v2.profile").read_text()
 
 
 def test_reference():

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -138,3 +140,26 @@ def test_a_missing_file_is_bad_input(app):
 
 def test_names_cannot_command_the_terminal():
     assert harmless("a\x1b[2Jb\u202ec\nblå") == "a\\x1b[2Jb\\u202ec\nblå"
+
+
+def test_the_hint_for_a_score_leads_with_a_likely_output_and_has_no_constant(tmp_path):
+    summary = run("convert", Case("boosted_classifier").saved, "-o", tmp_path / "app").stdout
+    assert "pass --score logistic or" in summary and "--score 'all_class" not in summary
+
+
+def test_the_profile_says_where_it_came_from(tmp_path):
+    def header(saved, *options):
+        run("convert", saved, *options, "-o", tmp_path / "app")
+        return (tmp_path / "app/schemas/doc/model.profile").read_text().partition("\n\n")[0]
+
+    ranker = header(RANKER.saved, "--query", "user", "--bind", "item=attribute(e) # }\n* 2")
+    assert "# Option: --query user" in ranker and "# Option: --bind item=attribute(e) # } * 2" in ranker
+    moved = shutil.copytree(RANKER.saved, tmp_path / "moved")
+    (fingerprint,) = re.findall(r"fingerprint \w+", ranker)
+    assert fingerprint in header(moved) and fingerprint not in header(Case("float64").saved)
+
+
+def test_a_stateless_models_names_are_in_lower_case(tmp_path):
+    run("convert", RANKER.saved, "--stateless", "--name", "MyRanker", "-o", tmp_path)
+    assert "function myranker_score()" in (tmp_path / "models/myranker.model").read_text()
+    assert run("score", tmp_path, RANKER.folder / "inputs.npz", "--name", "MyRanker").stdout

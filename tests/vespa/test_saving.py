@@ -8,12 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tf2rank
+from tests.recorded import Case
+from tests.vespa.application.shop import run
 from tests.vespa.models import contents, forest, package_of, two_tower_rows, two_towers
 from tf2rank.errors import PackageError
 from tf2rank.evaluator import evaluate_rows
 from tf2rank.vespa.application.into import save_into
-from tf2rank.vespa.package import writer
+from tf2rank.vespa.package import layout, writer
 from tf2rank.vespa.package.reader import read_package
+
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 
 SCHEMA = """schema product {
     document product {
@@ -147,12 +153,70 @@ for last in itertools.count():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("method", ["save", "save_into"])
-def test_a_kill_at_any_step_leaves_one_whole_package(tmp_path, method):
+@pytest.mark.parametrize(("method", "is_inside"), [("save", False), ("save", True), ("save_into", False)])
+def test_a_kill_at_any_step_leaves_one_whole_package(tmp_path, method, is_inside):
     app = application(tmp_path) if method == "save_into" else tmp_path / "app"
-    command = [sys.executable, "-c", KILLER, method, app]
-    versions = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True, timeout=120)
+    app.mkdir(exist_ok=True)
+    command, cwd = [sys.executable, "-c", KILLER, method, app], app if is_inside else tmp_path
+    versions = subprocess.check_output(command, cwd=cwd, env=ENVIRONMENT, text=True, timeout=120)
     assert versions.startswith("00000") and versions.endswith("11") and "10" not in versions
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_races_and_kills_leave_no_mixed_or_lost_package():
+    command = [sys.executable, ROOT / "scripts/stress_saving.py", "--races", "9", "--kills", "6"]
+    assert "killed, leaving" in subprocess.check_output(command, env=ENVIRONMENT, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("method", ["save", "save_into"])
+def test_line_ends_from_git_are_no_edit_and_left_overs_are_cleared(tmp_path, method):
+    app = application(tmp_path) if method == "save_into" else tmp_path / "app"
+    getattr(package_of(two_towers()), method)(app)
+    for path, content in contents(app).items():
+        if not path.endswith(".tbf"):
+            (app / path).write_bytes(content.replace(b"\n", b"\r\n"))
+    assert scores(app) == expected(0)
+    for parent in (app, tmp_path):
+        (parent / ".tf2rank-staging-old/package").mkdir(parents=True)
+    getattr(package_of(two_towers(1)), method)(app)
+    assert scores(app) == expected(1)
+    assert not [*tmp_path.rglob(".tf2rank-staging-*"), *app.glob("tf2rank-edited")]
+
+
+def test_a_journal_cannot_reach_outside_its_folder(tmp_path):
+    package_of(two_towers()).save(tmp_path / "app")
+    (tmp_path / "mine").write_text("mine")
+    (tmp_path / "app/.tf2rank-staging-x").mkdir()
+    (tmp_path / "app/.tf2rank-staging-x/journal.json").write_text('{"before": [], "written": [], "after": ["../mine"]}')
+    with pytest.raises(PackageError, match="not within it"):
+        read_package(tmp_path / "app")
+    assert (tmp_path / "mine").exists()
+
+
+@pytest.mark.parametrize("option", ["-o", "--into"])
+@pytest.mark.parametrize("part", ["function", "constant"])
+def test_a_package_that_cannot_be_read_back_is_our_bug_and_is_not_saved(tmp_path, monkeypatch, option, part):
+    app = application(tmp_path) if option == "--into" else tmp_path / "app"
+    before = contents(tmp_path)
+    if part == "function":
+        monkeypatch.setattr(layout.Layout, "_expression", lambda self, name, text: f"expression: ({text}")
+    else:
+        monkeypatch.setattr(layout, "json_chunks", lambda tensor: [b'{"values": [1]}'])
+    assert "bug in tf2rank" in run("convert", Case("ranker").saved, option, app, status=70).stderr
+    assert contents(tmp_path) == before
+
+
+def test_strict_writes_nothing_on_a_warning(tmp_path):
+    saved = Case("ranker").saved
+    assert "first phase" in run("convert", saved, "--phase=second", "--strict", "-o", tmp_path / "a/b", status=1).stderr
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(tf2rank.Error, match="first phase"):
+        tf2rank.convert(saved, phase="second", strict=True)
+    tf2rank.convert(saved, strict=True).save(tmp_path)
+    (tmp_path / "schemas/doc/model.profile").write_text("mine")
+    with pytest.raises(tf2rank.Error, match="tf2rank-edited"):
+        tf2rank.convert(saved, strict=True).save(tmp_path)
+    assert (tmp_path / "schemas/doc/model.profile").read_text() == "mine"
 
 
 def test_two_models_join_an_application_whose_files_stay_as_they_are(vespa, tmp_path):

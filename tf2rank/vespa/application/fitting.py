@@ -103,7 +103,11 @@ class Host:
             name for name, field in self.schema.fields.items() if field.is_indexed and "string" in (field.type or "")
         ]
         functions = [name for name, function in self.parent.functions.items() if not function.parameters]
-        return list(dict.fromkeys([*functions, *logged, *(f"{f}({name})" for f in sorted(OF_TEXT) for name in texts)]))
+        features = [*logged, *(f"{feature}({name})" for feature in sorted(OF_TEXT) for name in texts)]
+        stored = self.schema.fields  # an input named bm25_title is the field of that name, if there is one
+        return list(
+            dict.fromkeys([*functions, *(f for f in features if re.sub(r"\W+", "_", f).strip("_") not in stored)])
+        )
 
     def deployment(self, interface: Interface) -> Deployment:
         """All that can be settled before the model is printed."""

@@ -11,6 +11,7 @@ from tf2rank.vespa.schema.features import NAMES, RankFeature
 from tf2rank.vespa.schema.spelling import did_you_mean
 
 _COLUMN_PREFIX = re.compile(r"^(match|rank|summary)_")  # pyvespa's, for the list that a feature was logged in
+_SANITIZED = re.compile(r"(?P<name>[A-Za-z0-9]+)_(?P<arguments>\w*[A-Za-z0-9])_(?:_(?P<output>[A-Za-z][A-Za-z0-9]*))?")
 
 
 def feature_named(name: str, offered: Collection[str] = ()) -> str | None:
@@ -19,9 +20,21 @@ def feature_named(name: str, offered: Collection[str] = ()) -> str | None:
     for spelling in (plain, _COLUMN_PREFIX.sub("", plain)):
         if spelling in offered or RankFeature.of(spelling).is_vespas:
             return spelling
-    # TensorFlow turns `bm25(title)` into `bm25_title_` in a signature.
-    alike = [feature for feature in offered if _words(feature) == _words(plain)] if plain.isidentifier() else []
-    return alike[0] if len(alike) == 1 else None
+    alike = [feature for feature in offered if "(" in feature and _words(feature) == _words(plain)]
+    return alike[0] if len(alike) == 1 and plain.isidentifier() else _unsanitized(plain)
+
+
+def _unsanitized(name: str) -> str | None:
+    """A signature has `_` for each mark in a name: `fieldMatch(title).order` is `fieldMatch_title__order` there."""
+    parts = _SANITIZED.fullmatch(_COLUMN_PREFIX.sub("", name))
+    if parts is None or parts["name"] not in NAMES:
+        return None
+    arguments = parts["arguments"]
+    if parts["name"] in ("closeness", "distance"):
+        arguments = re.sub(r"^(field|label)_+", r"\1,", arguments)
+    elif parts["name"] in ("fieldTermMatch", "termDistance"):
+        arguments = re.sub(r"_+(?=\d+(_+\d+)?$)", ",", arguments)
+    return f"{parts['name']}({arguments})" + (f".{parts['output']}" if parts["output"] else "")
 
 
 def _words(name: str) -> list[str]:
