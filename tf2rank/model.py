@@ -93,7 +93,7 @@ class Model:
         feeder = self._feeder(Side.DOCUMENT)
         feed = feeder.feed(put, update, namespace)
         operations = feeder.documents(feed, documents, ids)
-        _warn(feed.ids.warnings)
+        _warn(feed.warnings)
         return operations
 
     def encode_queries(self, queries: Mapping[str, Any]) -> list[dict[str, Any]]:

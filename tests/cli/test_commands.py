@@ -144,7 +144,7 @@ def test_names_cannot_command_the_terminal():
 
 def test_the_hint_for_a_score_leads_with_a_likely_output_and_has_no_constant(tmp_path):
     summary = run("convert", Case("boosted_classifier").saved, "-o", tmp_path / "app").stdout
-    assert "pass --score logistic or" in summary and "--score 'all_class" not in summary
+    assert "pass --score 'probabilities[2]' or" in summary and "all_class" not in summary.partition("pass --score")[2]
 
 
 def test_the_profile_says_where_it_came_from(tmp_path):

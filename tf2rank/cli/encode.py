@@ -45,5 +45,5 @@ def encode(
         write_feed(model, feed, file, sys.stdout, id_column, progress)
     if feed.is_update and namespace is None and feed.ids.completed:
         tell(f"Note: the ids are like {feed.ids.completed}. If your documents' are not, pass --namespace.")
-    for warning in feed.ids.warnings:
+    for warning in feed.warnings:
         tell(f"Warning: {warning}")

@@ -10,7 +10,7 @@ from tf2rank.vespa.application import into
 @click.argument("app", type=click.Path())
 @click.option("--name", required=True, metavar="NAME", help="The model, or SCHEMA/NAME if two schemas have one.")
 def remove(app: str, name: str) -> None:
-    """Take a model that `convert --into` added out of an application, and leave the rest as it is.
+    """Take a model out of an application, and leave the rest as it is.
 
     \b
     Example:

@@ -94,7 +94,7 @@ def conversion_summary(written: Saved, saved: str, folder: str, is_added: bool) 
     if written.lacking:
         lines += ["", "Add these fields to the schema's document:", indent("\n".join(written.lacking), "  ")]
     notes = [f"Note: {note}" for note in (*phase_notes(package.options, package.phases), *written.notes)]
-    lines += [line for advice in (*_advice(package, facts), *notes) for line in ("", advice)]
+    lines += [line for advice in (*_advice(written, facts), *notes) for line in ("", advice)]
     named = f" --name {package.name}" if is_added else ""
     commands = [
         f"tf2rank verify {_quoted(saved)} --package {_quoted(folder)}{named}",
@@ -107,8 +107,8 @@ def conversion_summary(written: Saved, saved: str, folder: str, is_added: bool) 
     return "\n".join([*lines, "", "Next:", *(f"  {command}" for command in commands)])
 
 
-def _advice(package: Package, facts: dict[str, Any]) -> list[str]:
-    advice = []
+def _advice(written: Saved, facts: dict[str, Any]) -> list[str]:
+    package, advice = written.package, []
     if package.options.stateless:
         return []
     if facts["score_choices"]:
@@ -124,7 +124,8 @@ def _advice(package: Package, facts: dict[str, Any]) -> list[str]:
         advice.append("All inputs are document attributes. Name those that come with the query with --query.")
     if sides == {Side.QUERY} and not package.options.bindings:
         advice.append("All inputs come with the query, so every document gets the same score. Name fewer with --query.")
-    if not package.options.bind_by_name and (named := bindings_by_name(package.interface, package.options.bindings)):
+    bound = package.options.as_asked().bindings
+    if not package.options.bind_by_name and (named := bindings_by_name(package.interface, bound, written.offered)):
         examples = ", ".join(list(named.values())[:3]) + (f" and {len(named) - 3} more" if len(named) > 3 else "")
         advice.append(f"Vespa can compute {one_line(examples)} itself. Pass --bind-by-name, rather than feed them.")
     if package.indexed_field is None and Side.QUERY in sides:

@@ -183,3 +183,16 @@ def test_removing_keeps_an_edited_profile(tmp_path):
     edit(app / "schemas/product/model.profile", "first-phase", "# mine\nfirst-phase")
     assert "tf2rank-edited" in run("remove", app, "--name", "model").stderr
     assert "# mine" in (app / "tf2rank-edited/schemas/product/model.profile").read_text()
+
+
+def test_a_packages_own_model_makes_way_for_one_added_beside_it(tmp_path, rows):
+    app = tmp_path / "app"
+    run("convert", RANKER, "--query", "user", "-o", app)
+    assert not run("encode", app, rows).stderr
+    (field,) = tf2rank.convert(RANKER, query="user", precompute=True, name="next").save_into(app)
+    edit(app / "schemas/doc.sd", "document doc {", "document doc {\n" + field)
+    assert "erases the document's other fields (precomputed)" in run("encode", app, rows, "--name", "model").stderr
+    kept = {path: content for path, content in contents(app).items() if "next" in path or "model" not in path}
+    run("remove", app, "--name", "model")
+    assert contents(app) == {path: content for path, content in kept.items() if path != "tf2rank.json"}
+    assert tf2rank.verify(RANKER, package=app)

@@ -217,3 +217,11 @@ def test_an_existing_index_must_find_the_models_neighbours(tmp_path, cell, index
         return
     with pytest.raises(Error, match=message):
         add(app, program, **options)
+
+
+def test_convert_points_out_what_could_be_bound_by_name(tmp_path):
+    app = shop(tmp_path, profiles="rank-profile more { function item() { expression: tensor(x[12])(x) } }")
+    options = ("convert", Case("ranker").saved, "--into", app, "--schema", "product", "--inherits", "more")
+    assert "Vespa can compute item itself. Pass --bind-by-name" in run(*options).stdout
+    assert "--bind-by-name" not in run(*options, "--bind-by-name").stdout
+    assert "cell_cast(rename(item, x, d0), float)" in profile(app)

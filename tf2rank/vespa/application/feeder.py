@@ -23,6 +23,13 @@ from tf2rank.vespa.package.package import Package
 class Feed(NamedTuple):
     is_update: bool
     ids: Ids
+    erased: list[str]  # fields that the schema has gained, and that puts which nobody asked for would clear
+
+    @property
+    def warnings(self) -> list[str]:
+        remedy = "to keep them, pass --update; if the documents are new, --put"
+        erasing = [f"a put erases the document's other fields ({', '.join(self.erased)}); {remedy}"]
+        return [*(erasing if self.erased else []), *self.ids.warnings]
 
 
 class Feeder:
@@ -50,7 +57,9 @@ class Feeder:
         if put and update:
             raise InputError("a feed is of puts or of updates; ask for one of them")
         is_update = update or (self._package.options.is_added and not put)
-        return Feed(is_update, Ids(self._package.schema, namespace))
+        options = self._package.options
+        others = [name for name in options.document_fields if name not in self._package.field_declarations]
+        return Feed(is_update, Ids(options.schema, namespace), [] if is_update or put else others)
 
     def documents(self, feed: Feed, rows: Mapping[str, Any], ids: Iterable[object]) -> list[dict[str, Any]]:
         package, batch = self._package, self.read(rows)

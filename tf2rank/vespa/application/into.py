@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tf2rank.errors import PackageError
@@ -25,26 +26,28 @@ def save_into(given: Package, folder: Path, schema: str | None, strict: bool = F
     application = Application(folder)
     application.require_services()
     with changing(folder) as change:
-        package, lacking, warnings = _fitted(given, application, schema)
-        warnings = [*package.warnings, *package.slow_forms, *warnings]
+        fitted = _fitted(given, application, schema)
+        package = fitted.package
+        warnings = [*package.warnings, *package.slow_forms, *fitted.warnings]
         layout = Layout(package, _stamp(package))
         notes = _ignore(change)
         digests = stage(change, layout)
         earlier = _clear_away(change, layout.main, warnings)
         refuse_warnings(warnings if strict else ())
         change.commit(after=[path for path in earlier if path not in digests and path != layout.manifest])
-    return Saved(package, warnings, notes, lacking)
+    return replace(fitted, warnings=warnings, notes=notes)
 
 
-def _fitted(given: Package, application: Application, schema: str | None) -> tuple[Package, list[str], list[str]]:
+def _fitted(given: Package, application: Application, schema: str | None) -> Saved:
     if given.options.stateless:
         require_own_file(given, application)
         warning = "services.xml needs <model-evaluation/> in a container before Vespa serves the model"
-        return given, [], [] if application.evaluates_models else [warning]
+        return Saved(given, [] if application.evaluates_models else [warning])
     host = Host(application, schema, given.options)
     package = host.fitted(given)
     require_own_file(package, application)
-    return package, *checked(package, host)
+    lacking, warnings = checked(package, host)
+    return Saved(package, warnings, lacking=lacking, offered=host.offered)
 
 
 def _stamp(package: Package) -> str:
@@ -65,32 +68,30 @@ def _ignore(change: Change) -> list[str]:
         return []
     present = read_text(path).split() if path.is_file() else []
     lines = [line for line in ignore_file().splitlines()[1:] if line not in present]
-    return (
-        [f"to keep what only tf2rank reads out of `vespa deploy`, add to {IGNORE_FILE}: {' '.join(lines)}"]
-        if lines
-        else []
-    )
+    note = f"to keep what only tf2rank reads out of `vespa deploy`, add these lines to {IGNORE_FILE}:"
+    return ["\n  ".join([note, *lines])] if lines else []
 
 
-def _versions(root: Path, main: str) -> Iterator[tuple[Manifest, str]]:
-    """Each with its stamp. A merge in git can leave more than one."""
+def _versions(root: Path, main: str) -> Iterator[tuple[Manifest, list[str]]]:
+    """Each with its files, but not those that are the user's to edit. A merge in git can leave more than one."""
+    if (root / MANIFEST).exists() and (own := open_manifest(root, MANIFEST)).main == main:
+        yield own, [path for path in own.digests if path not in ("services.xml", IGNORE_FILE) and path[-3:] != ".sd"]
     for path in sorted(root.glob(f"{ADDED_MODELS}/{Path(main).stem}-{'?' * _STAMP_LENGTH}/{MANIFEST}")):
         with suppress(PackageError):
-            manifest = open_manifest(root, path.relative_to(root).as_posix())
+            manifest, stamp = open_manifest(root, path.relative_to(root).as_posix()), path.parent.name[-_STAMP_LENGTH:]
             if manifest.main == main:
-                yield manifest, path.parent.name[-_STAMP_LENGTH:]
+                yield manifest, [file for file in manifest.digests if file == main or stamp in file]
 
 
 def _clear_away(change: Change, main: str, warnings: list[str]) -> list[str]:
     """The files of the model that is there, main file first. Those that the user changed are set aside."""
     root = change.root
-    written: dict[str, set[str]] = {main: set()}
+    written: dict[str, list[str]] = {main: []}
     manifests = []
-    for manifest, stamp in _versions(root, main):
+    for manifest, paths in _versions(root, main):
         manifests.append(manifest.path)
-        for path, digest in manifest.digests.items():
-            if path == main or stamp in path:  # a manifest cannot have any other file removed
-                written.setdefault(path, set()).add(str(digest))
+        for path in paths:
+            written.setdefault(path, []).append(manifest.digests[path])
     files = [path for path in written if inside(root, path).is_file()]
     for path in files:
         if digest_of(root / path) not in written[path]:
@@ -103,11 +104,6 @@ def remove(folder: Path, name: str) -> tuple[list[str], list[str]]:
     choose_model(folder, name)
     with changing(folder) as change:
         main, path = choose_model(folder, name)
-        if path == MANIFEST:
-            raise PackageError(
-                f"{folder} is the package of {main.stem}, and only a model that was added with --into can be taken "
-                "out; convert another model over it with -o, or delete the folder"
-            )
         application = Application(folder)
         _require_no_heir(application, main)
         others = [model for model in models_in(folder, application.schema_names) if model.path != path]

@@ -23,7 +23,7 @@ FIRST_ENTRIES = (
     "schema",
     "declared",
 )
-_NOT_STORED = ("nearest_neighbor", "is_added", "unfed")
+_NOT_STORED = ("nearest_neighbor", "is_added", "unfed", "document_fields")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Deployment:
     adapted: Sequence[str] = field(default_factory=list)  # the bindings that only adapt to a declared type
     field_names: Mapping[str, str] = field(default_factory=dict)  # in place of names that other models have taken
     unfed: Sequence[str] = field(default_factory=list)  # attributes that are imported, or computed by indexing
+    document_fields: Sequence[str] = field(default_factory=list, compare=False)  # of the schema, as it is read back
 
     # What the parent profile has: settings such as "second-phase.rerank-count", the lists "match-features" and
     # "summary-features", and each of our inputs that it reads, with its default.

@@ -75,6 +75,8 @@ class Wiring:
 
     def is_narrow(self, source: Source) -> bool:
         """The source's type cannot hold every value of the field, as an int attribute for a float input."""
+        if source.type.startswith(("tensor<float>", "float")):
+            return self.field.type.cell == "double" and self.field.step.dtype != "float32"
         if source.type.startswith("tensor"):
             return source.type.startswith(("tensor<int8>", "tensor<bfloat16>"))
         return source.type in (*INTEGERS, "bool") and "float" in self.field.step.dtype

@@ -77,13 +77,14 @@ def _deployment(root: Path, manifest: Manifest) -> Deployment:
     options: Deployment = _typed(
         Deployment, {**blank, **manifest.content.get("settings", {}), **manifest.content["deployment"]}
     )
-    unfed = []
+    options = replace(options, is_added=manifest.path != MANIFEST)
     if not options.stateless:
         # A field may have been imported since the conversion. Scoring needs no schema, so a broken one is no error.
         with suppress(PackageError):
-            schema = Application(root).schema(options.schema)
-            unfed = [name for name, field in schema.fields.items() if not field.is_fed]
-    return replace(options, is_added=manifest.path != MANIFEST, unfed=unfed)
+            found = Application(root).schema(options.schema).fields
+            unfed = [name for name, field in found.items() if not field.is_fed]
+            return replace(options, unfed=unfed, document_fields=[name for name in found if name not in unfed])
+    return options
 
 
 def _check_weights(root: Path, manifest: Manifest) -> None:

@@ -23,6 +23,7 @@ class Saved:
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)  # the declarations of the fields that the schema lacks
+    offered: Sequence[str] = ()  # the application's functions and features that an input may be named after
 
 
 class Warned(ConversionError):

@@ -54,13 +54,13 @@ def digest_of(path: Path) -> str | None:
 @contextmanager
 def _locked(folder: Path, exclusive: bool = True, wait: bool = True) -> Iterator[bool]:
     """Whether the lock is held. It is on the folder itself, so it leaves no file, and it ends with the process."""
-    if sys.platform == "win32":
+    if sys.platform == "win32" or (folder.exists() and not os.access(folder, os.R_OK)):
         yield False
         return
     import fcntl
 
     while True:
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             is_held = False
             with suppress(OSError):  # it is taken, or the file system has no locks
