@@ -164,7 +164,7 @@ def test_removing_leaves_the_rest_as_it_was(tmp_path, ignored):
     if ignored:
         (app / ".vespaignore").write_text(ignored)
     paths, before = sorted(app.rglob("*")), contents(app)
-    assert ("add to .vespaignore" in convert(RANKER, app, *PRECOMPUTE, "--name", "a").stdout) == bool(ignored)
+    assert ("lines to .vespaignore" in convert(RANKER, app, *PRECOMPUTE, "--name", "a").stdout) == bool(ignored)
     with_one = contents(app)
     package_of(two_towers(), name="B", stateless=True).save_into(app)
     assert "did you mean a" in run("remove", app, "--name", "A", status=2).stderr
