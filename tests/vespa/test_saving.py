@@ -183,6 +183,19 @@ def test_line_ends_from_git_are_no_edit_and_left_overs_are_cleared(tmp_path, met
     assert not [*tmp_path.rglob(".tf2rank-staging-*"), *app.glob("tf2rank-edited")]
 
 
+def test_a_first_save_that_is_overtaken_by_another_replaces_it(tmp_path, monkeypatch):
+    commit = writer.Change.commit
+
+    def overtaken(change, **steps):
+        monkeypatch.setattr(writer.Change, "commit", commit)
+        package_of(two_towers(0)).save(tmp_path / "app")
+        commit(change, **steps)
+
+    monkeypatch.setattr(writer.Change, "commit", overtaken)
+    package_of(two_towers(1)).save(tmp_path / "app")
+    assert scores(tmp_path / "app") == expected(1) and os.listdir(tmp_path) == ["app"]
+
+
 def test_a_journal_cannot_reach_outside_its_folder(tmp_path):
     package_of(two_towers()).save(tmp_path / "app")
     (tmp_path / "mine").write_text("mine")

@@ -10,7 +10,7 @@ from tf2rank.ir.nodes import Side
 from tf2rank.model import Model
 from tf2rank.streaming.lines import Progress, located, write_lines
 from tf2rank.vespa.application.feeder import Feed
-from tf2rank.vespa.application.updates import with_all_digits
+from tf2rank.vespa.application.updates import features_to_read
 
 
 def write_feed(model: Model, feed: Feed, path: str, out: TextIO, id_column: str | None, progress: Progress) -> None:
@@ -19,7 +19,7 @@ def write_feed(model: Model, feed: Feed, path: str, out: TextIO, id_column: str 
             "updates need the ids of your documents; name their column with --id. For new documents, pass --put"
         )
     feeder, written = model._feeder(Side.DOCUMENT), 0
-    for chunk in _one_side(model, path, Side.DOCUMENT, [id_column] if id_column else [], progress):
+    for chunk in _one_side(model, path, Side.DOCUMENT, [id_column] if id_column else [], progress, feed.is_update):
         with located(path, chunk):
             documents = feeder.documents(feed, chunk.values, chunk.kept[id_column] if id_column else count(written + 1))
         write_lines(out, documents)
@@ -32,9 +32,11 @@ def write_queries(model: Model, path: str, out: TextIO, progress: Progress) -> N
             write_lines(out, model.encode_queries(chunk.values))
 
 
-def _one_side(model: Model, path: str, side: Side, keep: Sequence[str], progress: Progress) -> Iterator[Chunk]:
+def _one_side(
+    model: Model, path: str, side: Side, keep: Sequence[str], progress: Progress, is_update: bool = False
+) -> Iterator[Chunk]:
     if not (features := model._feeder(side).features):
         what, hint = ("query", "name them with --query") if side == Side.QUERY else ("document", "try --queries")
         raise InputError(f"the model has no {what} features to encode; {hint}")
-    features = with_all_digits(model._package, features)
+    features = features_to_read(model._package, features, is_update)
     return read_rows(path, model._package.interface, features=features, keep=keep, progress=progress)

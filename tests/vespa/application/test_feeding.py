@@ -1,5 +1,6 @@
 """Feeding a model's fields harms no other field, and no other model."""
 
+import json
 import pickle
 import shutil
 
@@ -11,6 +12,7 @@ from tests.recorded import MODELS, Case
 from tests.vespa.application.shop import declare, edit, json_lines, run, shop
 from tests.vespa.application.test_ranking import add, summed
 from tests.vespa.models import contents, package_of, two_towers
+from tf2rank.encoding.interface import Form
 from tf2rank.vespa.application.ids import Ids
 from tf2rank.vespa.package.reader import read_package
 
@@ -196,3 +198,22 @@ def test_a_packages_own_model_makes_way_for_one_added_beside_it(tmp_path, rows):
     run("remove", app, "--name", "model")
     assert contents(app) == {path: content for path, content in kept.items() if path != "tf2rank.json"}
     assert tf2rank.verify(RANKER, package=app)
+
+
+def test_an_update_does_not_store_the_models_default_as_the_documents_value(tmp_path):
+    app = shop(tmp_path, "field brand type string { indexing: attribute }")
+    details = {
+        "price": {"dtype": "float32", "default": np.array(0, "f4")},
+        "created": {"dtype": "float32", "default": np.array(1, "f4")},
+        "stock": {"dtype": "int64", "default": np.array(-1)},
+        "brand": {"dtype": "string", "form": Form.LABEL, "default": np.array(b"unknown", object)},
+    }
+    add(app, summed(price="double", created="double", stock="double", brand="tensor<float>(key{})"), details)
+    given = {"price": 0.0, "created": 1700000123, "stock": -1, "brand": "unknown"}
+    (tmp_path / "rows.jsonl").write_text(f'{json.dumps({"id": "a", **given})}\n{{"id": "b"}}\n')
+    from_python = tf2rank.load(app).encode_documents({name: [value, None] for name, value in given.items()}, "ab")
+    for whole, empty in (json_lines(run("encode", app, tmp_path / "rows.jsonl", "--id", "id")), from_python):
+        assert whole["fields"] == {name: {"assign": value} for name, value in given.items()}
+        assert empty["fields"] == {name: {"assign": None} for name in given}
+    with pytest.warns(UserWarning, match="empty brand"):
+        assert tf2rank.load(app).encode_documents({"brand": [""]}, "a")[0]["fields"] == {"brand": {"assign": ""}}

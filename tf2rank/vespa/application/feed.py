@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,18 @@ def puts(package: Package, fields: Mapping[str, Rows], ids: Iterable[str]) -> It
         yield {"put": document_id, "fields": values}
 
 
-def updates(package: Package, fields: Mapping[str, Rows], ids: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """Each keeps all of a document but these fields. A missing value clears its field, lest an old one stay."""
+def updates(
+    package: Package, fields: Mapping[str, Rows], ids: Iterable[str], absent: Mapping[str, Container[int]]
+) -> Iterator[dict[str, Any]]:
+    """Each keeps all of a document but these fields. A missing value clears its field, lest an old one stay.
+
+    `absent` has, by field, the rows whose value is only the model's default.
+    """
     fed = [(wiring, source) for wiring, source in _fed(package, in_query=False) if wiring.field.name in fields]
     for row, document_id in enumerate(ids):
-        values = {source.name: {"assign": value} for source, value in _values(fed, fields, row)}
-        yield {"update": document_id, "fields": values}
+        values = {source.name: value for source, value in _values(fed, fields, row)}
+        values |= {source.name: None for wiring, source in fed if row in absent.get(wiring.field.name, ())}
+        yield {"update": document_id, "fields": {name: {"assign": value} for name, value in values.items()}}
 
 
 def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None = None) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Users' rows as documents and queries: encoded, checked, and then written by `feed`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -12,11 +12,11 @@ from tf2rank.encoding.interface import Feature
 from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
-from tf2rank.ir.nodes import Side
+from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.walk import inputs_of
 from tf2rank.vespa.application.feed import document_fields, puts, queries, query_fields, updates
 from tf2rank.vespa.application.ids import Ids
-from tf2rank.vespa.application.updates import as_given, not_given, require_whole_numbers
+from tf2rank.vespa.application.updates import as_given, not_given, require_whole_numbers, with_defaults, without_marks
 from tf2rank.vespa.package.package import Package
 
 
@@ -24,12 +24,14 @@ class Feed(NamedTuple):
     is_update: bool
     ids: Ids
     erased: list[str]  # fields that the schema has gained, and that puts which nobody asked for would clear
+    emptied: set[str]  # fields that were given an empty string, where the model has another default
 
     @property
     def warnings(self) -> list[str]:
         remedy = "to keep them, pass --update; if the documents are new, --put"
         erasing = [f"a put erases the document's other fields ({', '.join(self.erased)}); {remedy}"]
-        return [*(erasing if self.erased else []), *self.ids.warnings]
+        empty = [f"Vespa takes an empty {name} for unset, so it scores the default" for name in sorted(self.emptied)]
+        return [*(erasing if self.erased else []), *empty, *self.ids.warnings]
 
 
 class Feeder:
@@ -39,7 +41,7 @@ class Feeder:
         package.require_bindings()
         self._package, self._encoder = package, encoder
         self._fields = query_fields(package) if side == Side.QUERY else document_fields(package)
-        self._needed = self._features_behind(self._fields)
+        self._needed = features_behind(package, self._fields)
         self.features: list[Feature] = [f for f in package.interface.features if f.name in self._needed]
         self._only = side if all(feature.side == side for feature in self.features) else None
 
@@ -59,10 +61,12 @@ class Feeder:
         is_update = update or (self._package.options.is_added and not put)
         options = self._package.options
         others = [name for name in options.document_fields if name not in self._package.field_declarations]
-        return Feed(is_update, Ids(options.schema, namespace), [] if is_update or put else others)
+        return Feed(is_update, Ids(options.schema, namespace), [] if is_update or put else others, set())
 
     def documents(self, feed: Feed, rows: Mapping[str, Any], ids: Iterable[object]) -> list[dict[str, Any]]:
-        package, batch = self._package, self.read(rows)
+        package = self._package
+        rows, absent = with_defaults(package, rows) if feed.is_update and isinstance(rows, Mapping) else (rows, {})
+        batch = self.read(rows)
         ids = list(islice(ids, batch.row_count)) if isinstance(ids, count) else list(ids)
         if len(ids) != batch.row_count:
             raise InputError(f"there are {batch.row_count} documents and {len(ids)} ids; give one id for each")
@@ -71,7 +75,10 @@ class Feeder:
         if not feed.is_update:
             return list(puts(package, fields, feed.ids.whole(ids)))
         kept = not_given(package, rows)
-        return list(updates(package, {n: value for n, value in fields.items() if n not in kept}, feed.ids.whole(ids)))
+        given = {name: values for name, values in fields.items() if name not in kept}
+        operations = list(updates(package, given, feed.ids.whole(ids), absent))
+        feed.emptied.update(without_marks(package, operations))
+        return operations
 
     def queries(self, batch: Batch) -> list[dict[str, Any]]:
         return list(queries(self._package, self._encoder.fields(batch, self._fields), batch.row_count))
@@ -79,17 +86,24 @@ class Feeder:
     @cached_property
     def _checks(self) -> tuple[list[str], list[str], Plan]:
         """Those that these features are enough for: their messages, the fields that they read, and their plan."""
-        every = self._package.program.checks.items()
-        checks = {message: node for message, node in every if self._features_behind(inputs_of([node])) <= self._needed}
+        checks = checks_on(self._package, self._needed)
         return list(checks), list(inputs_of(checks.values())), Plan(list(checks.values()))
 
-    def _features_behind(self, names: Iterable[str]) -> set[str]:
-        fields = {field.name: field for field in self._package.interface.fields}
-        features, waiting = set(), list(names)
-        while waiting:
-            for step in steps_below([fields[waiting.pop()].step]):
-                if step.op == "feature":
-                    features.add(step.options["name"])
-                elif step.op == "precomputed":
-                    waiting += inputs_of([self._package.program.precomputed[step.options["name"]]])
-        return features
+
+def checks_on(package: Package, features: Set[str]) -> dict[str, Node]:
+    """The checks that read no other features."""
+    every = package.program.checks.items()
+    return {message: node for message, node in every if features_behind(package, inputs_of([node])) <= features}
+
+
+def features_behind(package: Package, names: Iterable[str]) -> set[str]:
+    """The features that these fields are made of."""
+    fields = {field.name: field for field in package.interface.fields}
+    features, waiting = set(), list(names)
+    while waiting:
+        for step in steps_below([fields[waiting.pop()].step]):
+            if step.op == "feature":
+                features.add(step.options["name"])
+            elif step.op == "precomputed":
+                waiting += inputs_of([package.program.precomputed[step.options["name"]]])
+    return features

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tf2rank.encoding.column import DTYPES
 from tf2rank.encoding.interface import Feature, Form
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Rows
-from tf2rank.vespa.package.fields import INTEGERS, Source, Wiring
+from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Source, Wiring
 from tf2rank.vespa.package.package import Package
 
+_MARKED = ("float32", "float64", "int32", "int64", "string")  # the dtypes with a value to spare for `_absence`
 _BITS = {"bool": 1, "byte": 8, "int": 32, "long": 64}
 
 
@@ -29,10 +31,51 @@ def _is_written(source: Source) -> bool:
     return source.is_fed and source.is_sent and not source.is_query
 
 
-def with_all_digits(package: Package, features: list[Feature]) -> list[Feature]:
-    """The features as a file is to be read for `as_given`."""
+def _defaulted(package: Package) -> dict[str, Feature]:
+    """By field: the single values whose default Vespa supplies, so that a document need not hold it."""
+    features = {feature.name: feature for feature in package.interface.features}
+    found = {}
+    for name, wiring in package.wirings.items():
+        feature, types = features.get(wiring.field.raw or ""), [s.type for s in wiring.sources if _is_written(s)]
+        is_single = len(types) == 1 and types[0] in ("float", "double", "string", *INTEGERS)
+        if feature and is_single and feature.default is not None and feature.width == 1 and feature.dtype in _MARKED:
+            found[name] = feature
+    return found
+
+
+def _absence(dtype: str) -> Any:
+    """Stands for an empty cell of a file. A NaN would not do, as a cell may hold one."""
+    return {"string": b"\0absent", "int32": -(2**31), "int64": -(2**63)}.get(dtype, -1.5 * 2.0**-125)
+
+
+def features_to_read(package: Package, features: list[Feature], is_update: bool) -> list[Feature]:
+    """As a file is to be read, so that no digit is lost and an empty cell can be told from the default."""
     wider = {wiring.field.raw for wiring in _wider(package)}
-    return [replace(f, dtype="float64") if f.name in wider and f.dtype == "float32" else f for f in features]
+    defaulted = {feature.name for feature in _defaulted(package).values()} if is_update else set()
+    changed = []
+    for feature in features:
+        dtype = "float64" if feature.name in wider and feature.dtype == "float32" else feature.dtype
+        default = feature.default
+        if feature.name in defaulted:
+            default = np.full(feature.shape, _absence(dtype), DTYPES[dtype])
+        changed.append(replace(feature, dtype=dtype, default=default))
+    return changed
+
+
+def with_defaults(package: Package, rows: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, set[int]]]:
+    """The rows with defaults for absent values and, by field, the rows in which it is absent."""
+    filled, absent = dict(rows), {}
+    for name, feature in _defaulted(package).items():
+        values, mark = rows.get(feature.name), _absence(feature.dtype)
+        if not isinstance(values, list | tuple | np.ndarray) or getattr(values, "ndim", 1) == 0:
+            continue
+        cells = [np.asarray(value, object).reshape(-1).tolist() for value in values]
+        absent[name] = {row for row, cell in enumerate(cells) if cell in ([None], [mark])}
+        if absent[name] and all(len(cell) == 1 for cell in cells):
+            default = np.asarray(feature.default).reshape(-1).tolist()
+            column = np.array([default if row in absent[name] else cell for row, cell in enumerate(cells)], object)
+            filled[feature.name] = column.reshape(-1, *feature.shape).tolist()
+    return filled, absent
 
 
 def as_given(package: Package, fields: Mapping[str, Rows], rows: Mapping[str, Any]) -> dict[str, Rows]:
@@ -58,6 +101,17 @@ def not_given(package: Package, rows: Mapping[str, Any]) -> set[str]:
         if (raw := wiring.field.raw) and raw not in rows and sources[raw] not in rows
         if not (wiring.warnings and wiring.field.form is Form.DENSE)
     }
+
+
+def without_marks(package: Package, updates: list[dict[str, Any]]) -> set[str]:
+    """Write an empty string as it is, not as a mark that the user's clients would show. Returns the fields."""
+    raw = [name for name, stored in package.stored.items() if stored.type == "string" and not stored.is_derived]
+    found = set()
+    for fields in (update["fields"] for update in updates):
+        for name in (name for name in raw if fields.get(name) == {"assign": EMPTY_STRING}):
+            fields[name] = {"assign": ""}
+            found.add(name)
+    return found
 
 
 def require_whole_numbers(package: Package, fields: Mapping[str, Rows]) -> None:
