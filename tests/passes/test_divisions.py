@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from click.testing import CliRunner
 
 import tf2rank
 from tests.agreement.models import run, save_function, weights
-from tf2rank import model
-from tf2rank.options import Options
-from tf2rank.passes.divisions import unguarded_divisions
+from tf2rank.cli import main
 
 TABLE, KERNEL, BIAS = weights(10, 16), weights(16, 8), weights(8)
 IDS, LENGTH = tf.TensorSpec([None, 5], tf.int64), tf.TensorSpec([None], tf.int32)
@@ -51,14 +50,15 @@ GUARDED = {
 
 
 def warnings_of(saved):
-    package = model.packaged(*model.imported(saved, Options()), Options())
-    return unguarded_divisions(package.printed, package.interface)
+    result = CliRunner().invoke(main, ["convert", str(saved), "-o", str(saved.parent / "app")])
+    assert result.exit_code == 0, result.output
+    return [line for line in result.stderr.splitlines() if "divides" in line]
 
 
 @pytest.mark.parametrize("name", UNGUARDED)
 def test_an_unguarded_mean_is_told_and_found(tmp_path, name):
     pool, specs = UNGUARDED[name]
-    saved = save_function(tmp_path, lambda **inputs: ranker(pool(**inputs)), **specs)
+    saved = save_function(tmp_path / "saved", lambda **inputs: ranker(pool(**inputs)), **specs)
     (warning,) = warnings_of(saved)
     assert "divide_no_nan" in warning and any(op in warning for op in ("truediv", "Rsqrt"))
     report = tf2rank.verify(saved)
@@ -68,13 +68,13 @@ def test_an_unguarded_mean_is_told_and_found(tmp_path, name):
 
 @pytest.mark.parametrize("name", GUARDED)
 def test_a_guarded_one_is_not(tmp_path, name):
-    saved = save_function(tmp_path, lambda ids: ranker(GUARDED[name](ids)), ids=IDS)
+    saved = save_function(tmp_path / "saved", lambda ids: ranker(GUARDED[name](ids)), ids=IDS)
     assert not warnings_of(saved)
     assert tf2rank.verify(saved, strict=True)
 
 
 def test_the_row_is_named_and_strict_exits_with_1(tmp_path):
-    saved = save_function(tmp_path, lambda ids: ranker(mean(ids, ids > 0)), ids=IDS)
+    saved = save_function(tmp_path / "saved", lambda ids: ranker(mean(ids, ids > 0)), ids=IDS)
     empty = tf.saved_model.load(str(saved)).signatures["serving_default"](ids=np.zeros((4, 5), np.int64))["y"]
     assert np.isfinite(empty).all(), "TensorFlow gives a number"
     lenient, strict = run(saved), run(saved, "--strict")

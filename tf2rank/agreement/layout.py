@@ -56,10 +56,11 @@ class Layout:
             if "batch" not in given.shape and not (self.listwise and is_item):
                 self.per_call.add(feature.name)
 
-        # TensorFlow wants every required feature in a record, also one that no output reads.
-        read = {(feature.source, feature.key) for feature in interface.features}
-        unread = [feature for feature in parsed if feature.source and (feature.source, feature.key) not in read]
-        self._unread = [f for f in unread if f.required or (f.default is None and not f.is_list)]
+        # TensorFlow wants every required feature, also one that no output reads. Nor is it taken on trust that the
+        # others go unread: they get a value that would show.
+        read = {(feature.source, feature.key or feature.name) for feature in interface.features}
+        unread = {(f.source, f.key or f.name): f for f in parsed if (f.source or f.name) in inputs}
+        self._unread = [f for key, f in unread.items() if key not in read and (f.required or not f.is_list)]
         self._reader = Reader(interface)
         self._call = partial(Call, interface.inputs, self.batch_size)
         self._writer = Encoder(replace(interface, features=(*interface.features, *self._unread), fields=(), outputs=()))
@@ -115,7 +116,7 @@ class Layout:
             rows[entry], rows[entry, : len(own)], counted[entry, : len(own)] = own[-1], own, True
         places = rows.ravel()
         features = {name: _take_rows(values, places) for name, values in chunk.values.items()}
-        features.update({feature.name: [_blank(feature)] * len(places) for feature in self._unread})
+        features.update({feature.name: [_stand_in(feature)] * len(places) for feature in self._unread})
         inputs = self._writer.as_signature(features, length)
         inputs = {given.name: inputs[given.name] for given in self.interface.inputs if not given.is_ignored}
         sizes, numbers = np.full(len(rows), length), chunk.first_row + places
@@ -170,9 +171,9 @@ def _entries(feature: Feature, batch: Batch) -> list[Array]:
     return [np.array(row, DTYPES[feature.dtype]).reshape(shape) for row in rows]
 
 
-def _blank(feature: Feature) -> Array:
+def _stand_in(feature: Feature) -> Array:
     shape = (0, *feature.shape) if feature.is_list else feature.shape
-    return np.full(shape, b"" if feature.dtype == "string" else 0, DTYPES[feature.dtype])
+    return np.full(shape, b"1" if feature.dtype == "string" else 1, DTYPES[feature.dtype])
 
 
 def _changes(batch: Batch | None, names: set[str], row_count: int, ids: Sequence[str] | None = None) -> list[int]:

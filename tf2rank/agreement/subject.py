@@ -58,7 +58,7 @@ def opened(saved_model: Path, folder: Path, given: dict[str, object]) -> Subject
         endpoints = find_endpoints(saved, request)
     _require_same_signature(package, endpoints, f"{folder} was not converted from {saved_model}")
     if imported is not None:
-        fresh = model.packaged(saved, imported, options)
+        fresh = model.repackaged(saved, imported, package)
     return Subject(saved, locate(saved_model).graph_file, options, endpoints, package, folder, imported, fresh)
 
 

@@ -30,6 +30,7 @@ from tf2rank.datafiles import read_rows
 from tf2rank.errors import InputError
 from tf2rank.model import FilePath
 from tf2rank.options import Options
+from tf2rank.vespa.package.edits import find_edits
 
 _ROWS_IN_VESPA = 32  # its Java evaluator can take seconds for a row of a large model
 
@@ -104,7 +105,7 @@ def verify(
         worst_rows=comparison.worst,
         first_difference=outcome.first_difference,
         coverage=source.sampler.coverage() if is_drawn else {},
-        edits=outcome.edits,
+        edits=[*map(str, find_edits(package, subject.package) if package else ()), *outcome.edits],
         warnings=noticed,
         strict=strict,
         _rows_are_drawn=is_drawn,

@@ -15,6 +15,7 @@ from tf2rank.encoding.steps import steps_below
 
 _MOST_GROUPS = 64  # of features, that are tried one at a time
 _MOST_LENGTHS = 12
+_SHORT_LENGTHS = range(6, 17)  # random lists are shorter still
 _MOST_LIMITS = 64
 _MOST_UNKNOWN_WORDS, _MOST_STRAY_WORDS = 256, 4  # of a vocabulary that is, or is not, known to be a feature's
 _TIED_ROWS = 8
@@ -72,7 +73,7 @@ def long_lists(rows: RandomRows, mentions: Mentions) -> Sample:
     ours = {step.options.get("length", 1) for step in steps_below(field.step for field in trial.interface.fields)}
     ours.add(trial.max_list_length)
     marks = sorted(ours)[-_MOST_LENGTHS:] + sorted(mentions.lengths - ours)[:_MOST_LENGTHS]
-    lengths = sorted({mentions.longest_list + 1, *marks, *(mark + 1 for mark in marks)} - {0}, reverse=True)
+    lengths = sorted({mentions.longest_list + 1, *marks, *(mark + 1 for mark in marks), *_SHORT_LENGTHS}, reverse=True)
     lengths = [length for length in lengths if 0 < length <= max(mentions.longest_list, trial.max_list_length) + 1]
     hints = rows.hints
     groups = [g for g in rows.groups() if hints[g[0]].feature.is_list or hints[g[0]].separator is not None]

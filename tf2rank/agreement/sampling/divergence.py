@@ -45,7 +45,7 @@ def divergent_rows(sampler: Sampler, fresh: Package, tolerances: Mapping[str, To
     if not ours.reads_like(fresh.interface):
         return Divergent(rows.draw(0), None)
     theirs = Trial(fresh.program, fresh.interface, ours.max_list_length)
-    best = _Best(ours, theirs, tolerances, rows.draw(0))
+    best = Divergence(ours, theirs, tolerances, rows.draw(0))
     for candidates in _candidates(sampler, theirs):
         best.offer(candidates)
         if best.is_enough:
@@ -94,7 +94,7 @@ def _offspring(sampler: Sampler, parents: Sample, generation: int) -> Sample:
     return children.with_values(scaled)
 
 
-class _Best:
+class Divergence:
     """The rows on which the two are furthest apart, in multiples of the tolerance."""
 
     def __init__(self, ours: Trial, theirs: Trial, tolerances: Mapping[str, Tolerance], nothing: Sample) -> None:
@@ -107,6 +107,10 @@ class _Best:
     def is_enough(self) -> bool:
         return bool(np.count_nonzero(self._gaps > _PLAINLY_APART) >= _ENOUGH_ROWS)
 
+    @property
+    def largest_gap(self) -> float:
+        return float(self._gaps.max(initial=0))
+
     def offer(self, sample: Sample) -> None:
         for part in sample.parts(self._ours.rows_at_once()):
             gaps = np.concatenate(
@@ -117,7 +121,7 @@ class _Best:
 
     def found(self) -> Divergent:
         rows = self.rows.take(np.flatnonzero(self._gaps > 1))
-        if not rows.count or self._gaps[0] <= _APART:
+        if self.largest_gap <= _APART:
             return Divergent(rows, None)
         ours, theirs, gaps = self._compared(first := rows.first(1))
         name = max(gaps, key=lambda name: float(gaps[name].max()))

@@ -38,7 +38,7 @@ class Sampler:
         guide = Trial(imported.program, imported.interface, cap) if imported and fits else self.trial
         self.rows = RandomRows(self.trial, guide, self.mentions, np.random.default_rng(seed))
         self.row_count = 0  # so far
-        self._given: list[Sample] = []
+        self.given: list[Sample] = []
         self._long_list_of_documents: bool | None = None  # whether there was one, if there can be
 
     @cached_property
@@ -47,7 +47,7 @@ class Sampler:
 
     def coverage(self) -> dict[str, Reached]:
         """Of the rows that `chunks` has given."""
-        found = coverage(self.trial, self.sites, self._given)
+        found = coverage(self.trial, self.sites, self.given)
         if self._long_list_of_documents is not None:
             lists = found.get(LISTS, Reached(0, 0))
             found[LISTS] = Reached(lists.reached + self._long_list_of_documents, lists.total + 1)
@@ -128,7 +128,7 @@ class Sampler:
         start = self.row_count
         self.row_count += sample.count
         if start < 2 * MOST_DIRECTED_ROWS:  # memory must not grow with the rows
-            self._given.append(sample)
+            self.given.append(sample)
         lists = [f"list at row {start + row - row % list_size + 1}" for row in range(sample.count)]
         entries = sample.entries(self.trial.interface.features)
         return Chunk(start, sample.count, entries, lists if self._layout.listwise else None)

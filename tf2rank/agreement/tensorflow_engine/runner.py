@@ -240,5 +240,5 @@ def _components(source: Source, value: Any, dtype: Any) -> list[Any]:
         return [np.array(items, dtype).reshape(len(items), *item_shape), *splits]
     if value is None:
         shape = [1 if size is None else size for size in source.shape or ()]
-        return [np.full(shape, b"" if source.dtype == "string" else 0, dtype)]
+        return [np.full(shape, b"" if source.dtype == "string" else 1, dtype)]  # 0 would hide that it is read
     return [value]

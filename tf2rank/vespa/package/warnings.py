@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from tf2rank.passes.divisions import unguarded_divisions
 from tf2rank.vespa.package.depth import nesting_warnings
 from tf2rank.vespa.package.functions import LONG_CHAIN, MAX_CHAIN
 from tf2rank.vespa.package.naming import unbound_names
@@ -24,6 +25,7 @@ def package_warnings(package: Package) -> list[str]:
             "call them, and may log a warning about its stack"
         )
     found += nesting_warnings(package.listing.nesting, options.stateless)
+    found += unguarded_divisions(package.printed, package.interface)
     is_alone = not options.is_added and options.inherits in (None, "default")
     if is_alone and not options.stateless:
         found += _unknown_features(package)
