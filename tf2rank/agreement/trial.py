@@ -56,14 +56,21 @@ class Frame:
     @cached_property
     def failed_checks(self) -> dict[int, str]:
         found: dict[int, str] = {}
-        for message, check in reversed(self._trial.program.checks.items()):
+        for message, check in reversed(self._trial.program.checks.items()) if self.count else ():
             found.update(dict.fromkeys(np.flatnonzero(self.cells(check).values == 0).tolist(), message))
         return dict(sorted(found.items()))
 
     def outputs(self) -> dict[str, Array]:
-        """With the rows along the first axis. It needs the results to have been asked for."""
-        results = {name: np.asarray(self._values[node]) for name, node in self._trial.program.results.items()}
-        return self._trial.encoder.outputs_by_row(self._batch, results)
+        """With the rows along the first axis, or nothing if they do not decode. It needs the results' values."""
+        is_refused = np.isin(self._all_rows, list(self.failed_checks))[:, None]
+        results = {
+            name: np.where(is_refused, 0, self.cells(node).values).reshape(self.count, *node.type.shape)
+            for name, node in self._trial.program.results.items()
+        }
+        try:
+            return self._trial.encoder.outputs_by_row(self._batch, results)
+        except InputError:
+            return {}
 
     def longest_lists(self) -> Array:
         splits = [column.splits for column in self._batch.columns.values() if column.splits is not None]
@@ -91,7 +98,8 @@ class Trial:
     def __init__(self, program: Program, interface: Interface, max_list_length: int) -> None:
         self.program, self.interface, self.max_list_length = program, interface, max_list_length
         self.encoder = Encoder(interface, program.precomputed)
-        self.order = postorder(program.roots())
+        self.output_nodes = [*program.results.values(), *program.precomputed.values(), *filter(None, [program.score])]
+        self.order = postorder(self.output_nodes)
         self._fields = {field.name: field for field in interface.fields}
         self._plan = lru_cache(maxsize=4)(Plan)
         self._steps: dict[Source, frozenset[Step]] = {}
@@ -147,7 +155,7 @@ class Trial:
         if not sample.count:
             return {}
         frame, places, found = self.encodable_frame(sample)
-        found.update({int(places[row]): why for row, why in frame.failed_checks.items()} if frame.count else {})
+        found.update({int(places[row]): why for row, why in frame.failed_checks.items()})
         return dict(sorted(found.items()))
 
     def accepted(self, sample: Sample) -> Sample:
@@ -161,6 +169,9 @@ class Trial:
             within = places[frame.longest_lists() <= self.max_list_length]
             found += np.delete(capped, within).tolist()
         return found
+
+    def within_our_limits(self, sample: Sample) -> Sample:
+        return sample.without(self.beyond_our_limits(sample, self.refused(sample)))
 
     def finite(self, sample: Sample) -> Sample:
         """The accepted rows on which no result overflows. Where one does, floats and doubles part by design."""

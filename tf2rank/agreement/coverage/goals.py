@@ -32,14 +32,13 @@ class Site:
     events: Sequence[int]
     node: Node | None = None  # where it is
     is_guarded: bool = False  # only rows whose branches lead to the node count
-    is_check: bool = False  # rows that the model refuses count too
 
 
 class Hit(NamedTuple):
     """Each set of rows is an integer with a bit for each."""
 
     site: Site
-    reaching: int  # the rows that get to the site
+    reaching: int  # the accepted rows that get to the site
     rows: Mapping[int, int]  # those with each event, whether or not they get to the site
 
 
@@ -65,21 +64,16 @@ class Observer:
                 yield frame, hits
 
     def _hits(self, frame: Frame) -> list[Hit]:
-        everything = (1 << frame.count) - 1
-        accepted = everything & ~as_bits(np.array(list(frame.failed_checks), np.intp), frame.count)
+        accepted = as_bits(np.delete(np.arange(frame.count), list(frame.failed_checks)), frame.count)
         observed = {probe: probe.observe(frame, events) for probe, events in self._events.items()}
-        reaching = self._reaching(frame, everything) if self._forks else {}
-        hits = []
-        for site in self._sites:
-            rows = everything if site.is_check else accepted
-            hits.append(Hit(site, rows & reaching[site.node] if site.is_guarded else rows, observed[site.probe]))
-        return hits
+        reaching = self._reaching(frame, accepted) if self._forks else {}
+        return [Hit(s, reaching[s.node] if s.is_guarded else accepted, observed[s.probe]) for s in self._sites]
 
-    def _reaching(self, frame: Frame, everything: int) -> dict[Node | None, int]:
+    def _reaching(self, frame: Frame, accepted: int) -> dict[Node | None, int]:
         """The rows for which each node lies in the branches that are taken."""
         conditions = dict.fromkeys(fork.operands[0] for fork in self._forks)
         holds = {node: as_bits(frame.cells(node).values[:, 0] != 0, frame.count) for node in conditions}
-        found: dict[Node | None, int] = dict.fromkeys(self._trial.program.roots(), everything)
+        found: dict[Node | None, int] = dict.fromkeys(self._trial.output_nodes, accepted)
         for node in reversed(self._trial.order):
             rows = found[node]
             shares = [rows] * len(node.operands)

@@ -138,10 +138,10 @@ class Threshold(Probe):
         cells = frame.cells(self.sources[0])
         if self._cell is not None:
             cells = cells._replace(values=cells.values[:, self._cell, None])
-        limit = self._limit if isinstance(self._limit, float) else frame.cells(self._limit).values
-        if cells.values.dtype == np.float32:
-            limit = np.asarray(limit, np.float32)
-        gaps = cells.values.astype(np.float64) - limit
+        limit: Array | float = self._limit if isinstance(self._limit, float) else frame.cells(self._limit).values
+        with np.errstate(all="ignore"):
+            limit = np.asarray(limit, np.float32 if cells.values.dtype == np.float32 else np.float64)
+            gaps = cells.values.astype(np.float64) - limit
         return cells, gaps, gaps >= 0 if self._limit_is_above else gaps > 0
 
     def _usual_step(self, values: Array, gaps: Array) -> float:

@@ -75,11 +75,7 @@ def _as_values(labels: Sequence[str], step: Step) -> list[Any]:
 class _Finder:
     def __init__(self, trial: Trial, mentions: Mentions) -> None:
         self._trial, self._mentions = trial, mentions
-        program = trial.program
-        outputs = [*program.results.values(), *program.precomputed.values(), *filter(None, [program.score])]
-        self._in_outputs = set(postorder(outputs))
-        self._in_checks = set(postorder(program.checks.values()))
-        self._always = _outside_branches(program.roots())
+        self._always = _outside_branches(trial.output_nodes)
         self._inexact: set[ir.Node] = set()
         self._indexes: dict[ir.Node, dict[str, int]] = {}  # the size of each free index
         self._shared: dict[Hashable, Any] = {}
@@ -90,7 +86,6 @@ class _Finder:
 
     def in_program(self) -> Iterator[Site]:
         order = [node for node in self._trial.order if node.side != ir.Side.CONSTANT]
-        order = [node for node in order if node in self._in_outputs or node in self._in_checks]
         forks = [node for node in order if is_fork(node)]
         # Java cannot read a negative position, so one is replaced in a branch that only refused rows take.
         positions = {position for node in order if isinstance(node, ir.Slice) for position in node.operands[1:]}
@@ -163,9 +158,7 @@ class _Finder:
             self._categories[node.operands[0]].update(node.values)
 
     def _site(self, kind: str | None, probe: Any, events: Sequence[int], node: ir.Node | None) -> Site:
-        is_check = node is not None and node not in self._in_outputs
-        is_guarded = node is not None and node not in self._always
-        return Site(None if is_check else kind, probe, events, node, is_guarded, is_check)
+        return Site(kind, probe, events, node, is_guarded=node is not None and node not in self._always)
 
     def _in_fork(self, fork: ir.Node, sets: int) -> Iterator[Site]:
         test = _tested(fork.operands[0])
@@ -263,8 +256,7 @@ class _Finder:
             else:
                 continue
             probe = Keys(list(own), keys, None if tensor is None else np.moveaxis(tensor.cells, axis, 0))
-            if readers := [node for node in own.values() if node in self._in_outputs]:
-                yield self._site(TABLE_ROWS, probe, range(len(keys)), readers[0] if len(own) == 1 else None)
+            yield self._site(TABLE_ROWS, probe, range(len(keys)), next(iter(own.values())) if len(own) == 1 else None)
 
     def _closed(self, node: ir.Node) -> ir.Node | None:
         """The node for all values of its free indexes, if that is small enough to watch."""

@@ -29,7 +29,7 @@ def blank_rows(rows: RandomRows) -> Sample:
     blanks = [(names, way) for names in choices for way in ("empty", "absent", 0, -1, 1) if _can_be(rows, names, way)]
     bases = rows.tame(len(blanks) + 1)
     made = [_blanked(rows, base, *blank) for base, blank in zip(bases.parts(1), blanks, strict=False)]
-    return rows.trial.accepted(Sample.joined([bases.first(0), *made]))
+    return rows.trial.within_our_limits(Sample.joined([bases.first(0), *made]))
 
 
 def _can_be(rows: RandomRows, names: list[str], way: str | int) -> bool:
@@ -83,8 +83,7 @@ def long_lists(rows: RandomRows, mentions: Mentions) -> Sample:
         made.append(rows.tame(len(lengths)).with_columns(columns))
     sample = Sample.joined(made)
     places = np.arange(sample.count).reshape(-1, len(lengths)).T.ravel()  # the longest of every list come first
-    sample = sample.take(places)
-    return sample.without(trial.beyond_our_limits(sample, trial.refused(sample)))
+    return trial.within_our_limits(sample.take(places))
 
 
 def _of_lengths(rows: RandomRows, name: str, lengths: list[int]) -> Column:
@@ -118,7 +117,13 @@ def _with_each(rows: RandomRows, wanted: dict[str, list[Any]], repeats: int) -> 
 
 def _unknown_words(rows: RandomRows, mentions: Mentions) -> dict[str, list[Any]]:
     known = {name: set(hints.words) for name, hints in rows.hints.items()}
-    found: dict[str, list[Any]] = {name: [] for name in known}
+    # An id that a float cannot hold must not be taken for its neighbour.
+    large = {
+        name: [w for w in hints.words if isinstance(w, int) and abs(w) > 2**24] for name, hints in rows.hints.items()
+    }
+    found: dict[str, list[Any]] = {
+        name: [w ^ 1 for w in _some_of(own, _MOST_STRAY_WORDS)] for name, own in large.items()
+    }
     for vocabulary in filter(None, mentions.vocabularies):
         owners = [name for name, words in known.items() if 2 * len(words.intersection(vocabulary)) >= len(vocabulary)]
         for name in owners:

@@ -12,15 +12,15 @@ from tf2rank.agreement.coverage.sites import find_sites
 from tf2rank.agreement.findings import described_row, plain, row_text
 from tf2rank.agreement.sample import Sample
 from tf2rank.agreement.sampling import corners
+from tf2rank.agreement.sampling.bisection import next_to_refusals
 from tf2rank.agreement.sampling.sampler import MOST_DIRECTED_ROWS, RANDOM_ROWS, Sampler
 from tf2rank.agreement.sampling.search import MOST_CANDIDATES, Search
 from tf2rank.agreement.tolerance import Tolerance, distance, typical_sizes
 from tf2rank.agreement.trial import Trial
-from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
 from tf2rank.vespa import Package
 
-_SCORE = "the score"
+_SCORE, _REFUSAL = "the score", "a refusal"
 _APART = 2  # times the tolerance: two answers that are further apart cannot both agree with TensorFlow
 _PLAINLY_APART = 200  # no allowance for rounding goes as far
 _KEPT_ROWS, _ENOUGH_ROWS = 8, 3
@@ -57,20 +57,19 @@ def divergent_rows(sampler: Sampler, fresh: Package, tolerances: Mapping[str, To
 
 
 def _candidates(sampler: Sampler, theirs: Trial) -> Iterator[Sample]:
-    """First at the places that differ, and then all over both models."""
+    """First at the places that differ, and then all over the package."""
     ours, rows = sampler.trial, sampler.rows
     yield (random_rows := rows.draw(RANDOM_ROWS))
     yield Sample.joined([corners.blank_rows(rows), corners.tied_rows(rows), corners.long_lists(rows, sampler.mentions)])
-    sites = {ours: sampler.sites, theirs: find_sites(theirs, sampler.mentions)}
-    changed = {
-        one: changed_sites(sites[one], one.order, sites[other], other.order)
-        for one, other in ((ours, theirs), (theirs, ours))
-    }
-    for trial, own in (*changed.items(), *sites.items()):
-        largest = max((len(site.probe.keys) for site in own if isinstance(site.probe, Keys)), default=0)
+    yield next_to_refusals(rows)
+    their_sites = find_sites(theirs, sampler.mentions)
+    our_changes = changed_sites(sampler.sites, ours.order, their_sites, theirs.order)
+    their_changes = changed_sites(their_sites, theirs.order, sampler.sites, ours.order)
+    for trial, own in ((ours, our_changes), (theirs, their_changes), (ours, sampler.sites)):
+        tables = [len(site.probe.keys) for site in own if isinstance(site.probe, Keys) and own is not sampler.sites]
         search = Search(rows, trial, own, MOST_DIRECTED_ROWS)
         search.offer(random_rows, is_used=True)
-        yield from search.rounds(min(8 * largest, _MOST_HASHED) // MOST_CANDIDATES if own is changed[trial] else 0)
+        yield from search.rounds(persistence=min(8 * max(tables, default=0), _MOST_HASHED) // MOST_CANDIDATES)
 
 
 def _offspring(sampler: Sampler, parents: Sample, generation: int) -> Sample:
@@ -125,17 +124,17 @@ class Divergence:
             return Divergent(rows, None)
         ours, theirs, gaps = self._compared(first := rows.first(1))
         name = max(gaps, key=lambda name: float(gaps[name].max()))
-        told = [
-            "an error" if one.is_refused[0] else repr(plain(one.values[name][0, gaps[name].argmax()]))
-            for one in (ours, theirs)
-        ]
+        if name == _REFUSAL:
+            told = ["an error" if one.is_refused[0] else "no error" for one in (ours, theirs)]
+        else:
+            told = [f"{plain(one.values[name][0, gaps[name].argmax()])!r} as {name}" for one in (ours, theirs)]
         row = row_text(described_row(first.batch(self._ours.interface.features), 0))
-        return Divergent(rows, f"for {row} it gives {told[0]} as {name}, and a new conversion {told[1]}")
+        return Divergent(rows, f"for {row} it gives {told[0]}, and a new conversion {told[1]}")
 
     def _compared(self, sample: Sample) -> tuple[_Answers, _Answers, dict[str, Array]]:
         ours, theirs = _answers(self._ours, sample), _answers(self._theirs, sample)
         is_one_sided = (ours.is_refused != theirs.is_refused) & ~ours.is_beyond_limits & ~theirs.is_beyond_limits
-        gaps = {"a result": np.where(is_one_sided, np.inf, 0)[:, None]}
+        gaps = {_REFUSAL: np.where(is_one_sided, np.inf, 0)[:, None]}
         is_compared = ~ours.is_refused & ~theirs.is_refused
         for name, expected in theirs.values.items():
             if name in ours.values and ours.values[name].shape == expected.shape:
@@ -156,21 +155,14 @@ class Divergence:
 
 
 def _answers(trial: Trial, sample: Sample) -> _Answers:
-    program = trial.program
-    frame, places, _ = trial.encodable_frame(sample, [*program.results.values(), *filter(None, [program.score])])
-    refused = trial.refused(sample)
+    frame, places, refused = trial.encodable_frame(sample, trial.output_nodes)
+    refused |= {int(places[row]): why for row, why in frame.failed_checks.items()}
     is_refused, is_beyond_limits = np.zeros((2, sample.count), bool)
     is_refused[list(refused)] = True
     is_beyond_limits[trial.beyond_our_limits(sample, refused)] = True
-    if frame.count and frame.failed_checks:  # the outputs of such a row may not even decode
-        places = np.flatnonzero(~is_refused)
-        frame = trial.frame(sample.take(places), [*program.results.values(), *filter(None, [program.score])])
-    try:
-        found = frame.outputs() if places.size else {}
-    except InputError:
-        found = {}
-    if program.score is not None and places.size:
-        found[_SCORE] = frame.cells(program.score).values
+    found = frame.outputs() if frame.count else {}
+    if trial.program.score is not None and frame.count:
+        found[_SCORE] = frame.cells(trial.program.score).values
     values = {}
     for name, cells in found.items():
         values[name] = np.zeros((sample.count, cells[0].size), cells.dtype)

@@ -12,6 +12,7 @@ from tf2rank.agreement.layout import Layout
 from tf2rank.agreement.mentions import Mentions, mentions_of
 from tf2rank.agreement.sample import Sample
 from tf2rank.agreement.sampling import corners
+from tf2rank.agreement.sampling.bisection import next_to_refusals
 from tf2rank.agreement.sampling.random_rows import RandomRows
 from tf2rank.agreement.sampling.search import Search
 from tf2rank.agreement.subject import Subject
@@ -96,9 +97,9 @@ class Sampler:
         rows = self.rows
         long = corners.long_lists(rows, self.mentions).first(budget // 4)
         blank = corners.blank_rows(rows).first(budget // 3)
-        others = Sample.joined([corners.tied_rows(rows), corners.mentioned_rows(rows, self.mentions)]).first(
-            budget // 8
-        )
+        others = Sample.joined(
+            [next_to_refusals(rows), corners.tied_rows(rows), corners.mentioned_rows(rows, self.mentions)]
+        ).first(budget // 8)
         search = Search(rows, self.trial, self.sites, budget - long.count - blank.count - others.count)
         search.offer(random_rows, is_used=True)
         search.offer(Sample.joined([long, blank, others]), is_used=True)

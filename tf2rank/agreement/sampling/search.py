@@ -17,7 +17,7 @@ from tf2rank.agreement.sample import Sample
 from tf2rank.agreement.sampling.bisection import next_to_thresholds
 from tf2rank.agreement.sampling.corners import with_wanted
 from tf2rank.agreement.sampling.random_rows import RandomRows
-from tf2rank.agreement.trial import Frame, Source, Trial
+from tf2rank.agreement.trial import Source, Trial
 from tf2rank.ir.nodes import COMPARISONS, Call, Member, Node
 from tf2rank.ir.tensor import Array
 
@@ -81,7 +81,8 @@ class Search:
             self._library.append(frame.sample.take(list(stored)))
             self._library_size += len(stored)
             if not is_used:
-                self._keep(frame, worth)
+                self._kept.append(frame.sample.take(list(worth)))
+                self._worth += worth.values()
 
     def _count(self, hit: Hit, worth: dict[int, float]) -> None:
         site, missing = hit.site, self._missing[hit.site]
@@ -111,13 +112,6 @@ class Search:
         add(self._parents.setdefault(hit.site, []), hit.reaching)
         for event in self._missing[hit.site].keys() & hit.rows.keys():
             add(self._donors[hit.site.probe, event], hit.rows[event])
-
-    def _keep(self, frame: Frame, worth: dict[int, float]) -> None:
-        """A refused row is kept to see that TensorFlow refuses it too, which it does not at a limit of ours."""
-        refused = {row: why for row, why in frame.failed_checks.items() if row in worth}
-        kept = sorted(worth.keys() - self._trial.beyond_our_limits(frame.sample, refused))
-        self._kept.append(frame.sample.take(kept))
-        self._worth += [worth[row] for row in kept]
 
     def _random_rows(self) -> Sample:
         """Tame and wild ones, ones on the edges that hints know, and ones with the keys that no row has had."""
