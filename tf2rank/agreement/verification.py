@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from tf2rank.agreement import subject as subjects
 from tf2rank.agreement import warnings
@@ -17,6 +17,7 @@ from tf2rank.agreement.diagnosis import EDITED, first_difference, first_differen
 from tf2rank.agreement.engines import Engine
 from tf2rank.agreement.findings import FirstDifference, OutputAgreement
 from tf2rank.agreement.gradients import GradientComparison
+from tf2rank.agreement.hits import HitsReport, check_hits
 from tf2rank.agreement.layout import Layout
 from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.recorded import RecordedRows, RecordedTensors, read_folder
@@ -35,6 +36,10 @@ from tf2rank.vespa.package.edits import find_edits
 _ROWS_IN_VESPA = 32  # its Java evaluator can take seconds for a row of a large model
 
 
+@overload
+def verify(saved_model: FilePath, *, hits: FilePath, **keywords: Any) -> HitsReport: ...
+@overload
+def verify(saved_model: FilePath, *, hits: None = None, **keywords: Any) -> Report: ...
 def verify(
     saved_model: FilePath,
     *,
@@ -44,6 +49,7 @@ def verify(
     seed: int = 0,
     inputs: FilePath | Mapping[str, Any] | None = None,
     expected: FilePath | Mapping[str, Any] | None = None,
+    hits: FilePath | None = None,
     query_id: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -53,12 +59,22 @@ def verify(
     cuts: Sequence[str] | None = None,
     progress: Callable[[int], None] | None = None,
     **conversion: Any,
-) -> Report:
+) -> Report | HitsReport:
     """Run TensorFlow and a package on the same rows, and compare every cell. docs/verify.md has the details.
 
     Without `package`, the model is converted with the other keywords, which are those of `convert`. As `inputs` are
     the rows here, the tensors to cut the graph at are `cuts`. `progress` is told how many bytes of a file are read.
+    With `hits`, a file of Vespa's responses, the scores that were served are compared instead; see docs/production.md.
     """
+    if hits is not None and package is None:
+        raise InputError("--hits checks what a deployed package has served; name that package with --package")
+    if hits is not None and (
+        gradients or engine != "numpy" or any(v is not None for v in (inputs, expected, rows, query_id))
+    ):
+        raise InputError(
+            "with --hits, the rows and scores are Vespa's; leave out --inputs, --expected, --rows, --query-id, "
+            "--engine and --gradients"
+        )
     if inputs is None and expected is not None and not isinstance(expected, Mapping) and Path(expected).is_dir():
         inputs = expected
     if rows is None and engine == "vespa":
@@ -77,11 +93,13 @@ def verify(
             sink.name: Tolerance(precision_of(subject.saved, sink.location, dtypes[sink.name]), rtol, atol)
             for sink in subject.endpoints.sinks
         }
+        if op_libraries and expected is None:
+            load_op_libraries([op_libraries] if isinstance(op_libraries, str | Path) else op_libraries)
+        if hits is not None:
+            return check_hits(saved_model, subject, hits, tolerances, strict, progress)
         comparison = Comparison(subject, Engine(engine, subject.package, subject.folder), tolerances)
         source = _Rows(subject, data, tolerances)
         if expected is None:
-            if op_libraries:
-                load_op_libraries([op_libraries] if isinstance(op_libraries, str | Path) else op_libraries)
             live = stack.enter_context(closing(LiveTensorFlow(subject, comparison.engine.model)))
             outcome = _against_tensorflow(subject, comparison, source, gradients, live)
         else:

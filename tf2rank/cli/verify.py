@@ -20,6 +20,7 @@ _TOLERANCE = click.FloatRange(min=0)
     help="What runs the package; vespa is Vespa's own Java code. Default: numpy.",
 )
 @click.option("--inputs", "file", metavar="FILE", help="Rows of your own. Default: rows drawn from the model.")
+@click.option("--hits", metavar="FILE", help="Check served scores instead: Vespa's responses, or - for a pipe.")
 @click.option("--query-id", metavar="COLUMN", help="Report the rank agreement for each query in that file.")
 @click.option("--expected", metavar="FILE", help="Recorded answers for those rows, instead of running TensorFlow.")
 @click.option("--rows", type=click.IntRange(min=1), metavar="N", help="Rows to draw. Default: 256; for vespa 32.")
@@ -43,13 +44,17 @@ def verify(
     Examples:
       tf2rank verify saved/ --package app/
       tf2rank verify saved/ --inputs rows.csv --query-id qid --report report.html
+      vespa query --file query.json | tf2rank verify saved/ --package app/ --hits -
     """
     from tf2rank.agreement import verification
+    from tf2rank.agreement.report import Report
 
-    with progress_through(file or "") as progress:
+    if page and given["hits"]:
+        raise click.UsageError("--report writes no page for --hits; use --json")
+    with progress_through(file or given["hits"] or "") as progress:
         report = verification.verify(saved, inputs=file, cuts=cuts, progress=progress, **keywords_of(given))
     show(json.dumps(report.to_json(), indent=2) if as_json else str(report))
-    if page:
+    if page and isinstance(report, Report):
         report.write_html(page)
         tell(f"Wrote {page}.")
     click.get_current_context().exit(_EXIT_STATUS[report.verdict])
