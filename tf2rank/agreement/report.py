@@ -76,7 +76,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         """Strict JSON: NaN and the infinities are the strings "nan", "inf" and "-inf"."""
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return {"agrees": bool(self), "verdict": self.verdict, **_as_json(public)}
+        return {"agrees": bool(self), "verdict": self.verdict, **as_json(public)}
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained page."""
@@ -93,11 +93,11 @@ class Report:
             raise InputError(f"cannot write the report to {path}: {error.strerror or error}") from None
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     if hasattr(value, "__dataclass_fields__"):
         value = asdict(value)
     if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_as_json, value))
+        return list(map(as_json, value))
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

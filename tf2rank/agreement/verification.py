@@ -1,33 +1,27 @@
 """The agreement test from end to end: rows → both sides → comparison → cause → report."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
 from tf2rank.agreement import subject as subjects
 from tf2rank.agreement import warnings
-from tf2rank.agreement.calls import Call
-from tf2rank.agreement.changes import is_same
 from tf2rank.agreement.comparison import Comparison
 from tf2rank.agreement.diagnosis import EDITED, first_difference, first_difference_in_package
 from tf2rank.agreement.engines import Engine
 from tf2rank.agreement.findings import FirstDifference, OutputAgreement
 from tf2rank.agreement.gradients import GradientComparison
 from tf2rank.agreement.hits import HitsReport, check_hits
-from tf2rank.agreement.layout import Layout
 from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.recorded import RecordedRows, RecordedTensors, read_folder
 from tf2rank.agreement.report import Report
-from tf2rank.agreement.sampling import Sampler
-from tf2rank.agreement.sampling.divergence import Divergent, divergent_rows
+from tf2rank.agreement.row_source import RowOptions, RowSource, is_whole
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
-from tf2rank.datafiles import read_rows
 from tf2rank.errors import InputError
 from tf2rank.model import FilePath
 from tf2rank.options import Options
@@ -79,7 +73,7 @@ def verify(
         inputs = expected
     if rows is None and engine == "vespa":
         rows = _ROWS_IN_VESPA
-    data = _Data(inputs, query_id, rows, seed, progress)
+    data = RowOptions(inputs, query_id, rows, seed, progress)
     _require_fitting(data, expected, gradients)
     conversion["inputs"] = cuts
     with ExitStack() as stack:
@@ -98,7 +92,7 @@ def verify(
         if hits is not None:
             return check_hits(saved_model, subject, hits, tolerances, strict, progress)
         comparison = Comparison(subject, Engine(engine, subject.package, subject.folder), tolerances)
-        source = _Rows(subject, data, tolerances)
+        source = RowSource(subject, data, tolerances)
         if expected is None:
             live = stack.enter_context(closing(LiveTensorFlow(subject, comparison.engine.model)))
             outcome = _against_tensorflow(subject, comparison, source, gradients, live)
@@ -133,67 +127,6 @@ def verify(
 
 
 @dataclass(frozen=True)
-class _Data:
-    inputs: FilePath | Mapping[str, Any] | None
-    query_id: str | None
-    rows: int | None
-    seed: int
-    progress: Callable[[int], None] | None
-
-    @property
-    def is_file(self) -> bool:
-        return self.inputs is not None and not _is_whole(self.inputs)
-
-
-class _Rows:
-    """The user's rows or drawn ones, and those that are directed at a difference from a new conversion."""
-
-    def __init__(self, subject: Subject, data: _Data, tolerances: Mapping[str, Tolerance]) -> None:
-        self._subject, self._data, self._tolerances = subject, data, tolerances
-        parsed = subject.imported.all_features if subject.imported else ()
-        self._layout = Layout(subject.package.interface, subject.endpoints.sources, parsed)
-        self._directed = 0
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return Sampler(self._subject, self._layout, self._data.seed)
-
-    @property
-    def description(self) -> str:
-        inputs = self._data.inputs
-        if inputs is None:
-            own = f"{self.sampler.row_count - self._directed:,} drawn from the model with seed {self._data.seed}"
-        else:
-            own = "given as arrays" if isinstance(inputs, Mapping) else f"from {inputs}"
-        return own + f", and {self._directed} at a difference from a new conversion" * bool(self._directed)
-
-    def calls(self) -> Iterator[Call]:
-        data, layout = self._data, self._layout
-        if data.inputs is None:
-            chunks = self.sampler.chunks(data.rows)
-        elif isinstance(data.inputs, Mapping):
-            return layout.of_arrays(data.inputs)
-        elif data.is_file:
-            chunks = read_rows(Path(data.inputs), layout.interface, query_id=data.query_id, progress=data.progress)
-        else:
-            return layout.of_arrays(read_folder(Path(data.inputs), "inputs"))
-        return (call for chunk in chunks for call in layout.of_chunk(chunk))
-
-    def divergent(self, may_scale: bool) -> Divergent | None:
-        package, fresh = self._subject.package, self._subject.fresh
-        if fresh is None or is_same(package, fresh):
-            return None
-        return divergent_rows(self.sampler, fresh, self._tolerances, may_scale)
-
-    def directed_calls(self, first_row: int) -> Iterator[Call]:
-        if divergent := self.divergent(may_scale=True):
-            self.sampler.row_count = first_row
-            for chunk in self.sampler.chunks_of(divergent.rows):
-                self._directed += chunk.row_count
-                yield from self._layout.of_chunk(chunk)
-
-
-@dataclass(frozen=True)
 class _Outcome:
     reference: str
     first_difference: FirstDifference | None
@@ -202,12 +135,7 @@ class _Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
-def _is_whole(source: FilePath | Mapping[str, Any]) -> bool:
-    """Whether it holds the tensors of one call, as opposed to rows."""
-    return isinstance(source, Mapping) or Path(source).is_dir()
-
-
-def _require_fitting(data: _Data, expected: FilePath | Mapping[str, Any] | None, gradients: bool) -> None:
+def _require_fitting(data: RowOptions, expected: FilePath | Mapping[str, Any] | None, gradients: bool) -> None:
     if isinstance(data.inputs, list | tuple):
         raise InputError("inputs are rows here, as a file or a dict of arrays; name tensors to cut at with cuts=")
     if (data.rows is not None and data.rows < 1) or data.seed < 0:
@@ -216,14 +144,14 @@ def _require_fitting(data: _Data, expected: FilePath | Mapping[str, Any] | None,
         raise InputError("--query-id names a column of a file; pass that file with --inputs")
     if expected is not None and data.inputs is None:
         raise InputError("recorded answers need the rows that they were recorded for; pass those with --inputs")
-    if expected is not None and _is_whole(expected) and data.is_file:
+    if expected is not None and is_whole(expected) and data.is_file:
         raise InputError("with rows from a file, the recorded answers must be a file too; or pass the folder alone")
     if expected is not None and gradients:
         raise InputError("--gradients needs TensorFlow itself; leave out --expected")
 
 
 def _against_tensorflow(
-    subject: Subject, comparison: Comparison, rows: _Rows, gradients: bool, live: LiveTensorFlow
+    subject: Subject, comparison: Comparison, rows: RowSource, gradients: bool, live: LiveTensorFlow
 ) -> _Outcome:
     slopes = None
     if gradients:
@@ -245,7 +173,7 @@ def _against_tensorflow(
 
 
 def _against_recorded(
-    subject: Subject, comparison: Comparison, rows: _Rows, expected: FilePath | Mapping[str, Any]
+    subject: Subject, comparison: Comparison, rows: RowSource, expected: FilePath | Mapping[str, Any]
 ) -> _Outcome:
     interface = subject.package.interface
     recorded: RecordedTensors | RecordedRows

@@ -140,12 +140,12 @@ def near_ties(report: Report) -> list[str]:
 
 def as_text(report: Report) -> str:
     parts = [
-        _table(list(facts(report).items())),
-        _table([OUTPUT_COLUMNS, *map(output_cells, (*report.outputs, *report.gradients))]),
+        table(list(facts(report).items())),
+        table([OUTPUT_COLUMNS, *map(output_cells, (*report.outputs, *report.gradients))]),
         "\n".join([*filter(None, [rank_order(report)]), *refusals(report), *near_ties(report)]),
     ]
     if differing := sum(row.differs for row in report.worst_rows):
-        parts.append("The worst rows:\n" + _table([ROW_COLUMNS, *row_cells(report)[: min(differing, _SHOWN_ROWS)]]))
+        parts.append("The worst rows:\n" + table([ROW_COLUMNS, *row_cells(report)[: min(differing, _SHOWN_ROWS)]]))
     parts.append("\n".join(edits(report)))
     if first := report.first_difference:
         node = f"The first node that differs: {first.node}{f' ({first.op})' * bool(first.op)}\n" * bool(first.node)
@@ -154,6 +154,6 @@ def as_text(report: Report) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _table(rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
+def table(rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

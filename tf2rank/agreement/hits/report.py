@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tf2rank.agreement.hits.findings import Cause, WorstHit
-from tf2rank.agreement.report import _as_json
+from tf2rank.agreement.report import as_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,4 +45,4 @@ class HitsReport:
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON: NaN and the infinities are the strings "nan", "inf" and "-inf"."""
-        return {"agrees": bool(self), "verdict": self.verdict, **_as_json(self)}
+        return {"agrees": bool(self), "verdict": self.verdict, **as_json(self)}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tf2rank.agreement.hits.findings import Cause, Fault, Tally
-from tf2rank.agreement.wording import _table, counted
+from tf2rank.agreement.wording import counted, table
 from tf2rank.vespa import Package
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def warnings_of(tally: Tally, tensorflow_cannot_run: bool) -> list[str]:
 
 def as_text(report: HitsReport) -> str:
     facts = {"Model": report.model, "Package": report.package, "Against": _against(report), "Hits": report.row_source}
-    parts = [_table(list(facts.items()))]
+    parts = [table(list(facts.items()))]
     lines = [f"The largest error is {report.max_absolute_error:.2g}."] if report.rows else []
     if report.past_rerank_count:
         lines.append(
@@ -95,7 +95,7 @@ def as_text(report: HitsReport) -> str:
             (str(hit.row), hit.id, f"{hit.relevance:.9g}", f"{hit.expected:.9g}", f"{hit.allowed:.2g}", hit.cause or "")
             for hit in differing
         ]
-        parts.append("The worst hits:\n" + _table([("hit", "id", "relevance", "expected", "allowed", "cause"), *rows]))
+        parts.append("The worst hits:\n" + table([("hit", "id", "relevance", "expected", "allowed", "cause"), *rows]))
     parts += [f"Likely cause in {counted(c.rows, 'hit')}: {c.cause}. {c.explanation}" for c in report.causes]
     parts += ["\n".join(f"Warning: {warning}" for warning in report.warnings), _headline(report)]
     return "\n\n".join(filter(None, parts))

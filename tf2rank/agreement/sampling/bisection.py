@@ -36,7 +36,7 @@ def next_to_thresholds(rows: RandomRows, trial: Trial, probes: Sequence[Threshol
 
 
 def next_to_refusals(rows: RandomRows) -> Sample:
-    """For each number that can be too large or too small: the last value that is accepted, and the first that is not."""
+    """For each number that can be too large or too small: the last accepted value, and the first refused one."""
     trial, bases = rows.trial, rows.tame(_BASES)
     lows, highs = [bases.first(0)], [bases.first(0)]
     for name in list(rows.hints)[:_MOST_FEATURES]:
