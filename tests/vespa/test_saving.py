@@ -54,7 +54,7 @@ def expected(seed):
     return evaluate_rows([two_towers(seed).score], two_tower_rows())[0].tolist()
 
 
-@pytest.fixture(params=["elsewhere", "working directory", "no exchange"])
+@pytest.fixture(params=["elsewhere", "working directory", "no exchange", "mount point"])
 def folder(request, tmp_path, monkeypatch):
     (tmp_path / "app").mkdir()
     if request.param == "working directory":
@@ -62,6 +62,15 @@ def folder(request, tmp_path, monkeypatch):
         return Path()
     if request.param == "no exchange":
         monkeypatch.setattr(writer, "_exchange", lambda *folders: False)
+    if request.param == "mount point":
+        rename = Path.rename
+
+        def within_the_mount(source, target):
+            if source.is_relative_to(tmp_path / "app") != target.is_relative_to(tmp_path / "app"):
+                raise OSError(errno.EXDEV, "Invalid cross-device link")
+            return rename(source, target)
+
+        monkeypatch.setattr(Path, "rename", within_the_mount)
     return tmp_path / "app"
 
 
