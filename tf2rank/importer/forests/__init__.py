@@ -1,4 +1,4 @@
 """The forests of TensorFlow Decision Forests and YDF, which lie in a model's assets.
 
-files → conditions → trees → predictions
+files → engines → conditions → trees → predictions
 """

@@ -1,12 +1,13 @@
 """A fork's condition as a test that Vespa's forest evaluators know: `f < c`, `!(f >= c)` or `f in [...]`."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from tf2rank.importer.forests.engines import Engine, categories_of, when_imputed
 from tf2rank.importer.forests.features import (
     BOOLEAN,
     CATEGORICAL,
@@ -38,8 +39,8 @@ class Test(NamedTuple):
 
 
 class Conditions:
-    def __init__(self, forest: Forest, features: Features, allows_fast_engine: bool) -> None:
-        self._forest, self._features, self._allows_fast_engine = forest, features, allows_fast_engine
+    def __init__(self, forest: Forest, features: Features, engine: Engine) -> None:
+        self._forest, self._features, self._engine = forest, features, engine
         self._types = [column.type if index in features else None for index, column in enumerate(forest.columns)]
 
         # Each is built once, so that all tests of a feature read the very same node.
@@ -55,19 +56,19 @@ class Conditions:
         kind = condition.WhichOneof("type")
         self._require(index, kind)
         if kind == "higher_condition":
-            return _at_least(self._scalar(index), condition.higher_condition.threshold, fork.na_value)
+            return _at_least(self._scalar(index), condition.higher_condition.threshold, self._when_missing(fork))
         if kind == "discretized_higher_condition":
             boundaries = self._forest.columns[index].discretized_numerical.boundaries
             if not 0 < (bucket := condition.discretized_higher_condition.threshold) <= len(boundaries):
                 raise damaged(self._forest.label, "a condition names a bucket that its feature lacks")
-            return _at_least(self._scalar(index), boundaries[bucket - 1], fork.na_value)
+            return _at_least(self._scalar(index), boundaries[bucket - 1], self._when_missing(fork))
         if kind == "true_value_condition":
             return _at_least(self._truth(index), 0.5, self._when_missing(fork))
         if kind == "oblique_condition":
             return self._oblique(condition.oblique_condition, fork.na_value)
         if kind == "na_condition":
             return self._is_missing(index)
-        return self._contains(index, _categories(condition), self._when_missing(fork))
+        return self._contains(index, categories_of(condition), self._when_missing(fork))
 
     def _require(self, index: int, kind: str | None) -> None:
         if not 0 <= index < len(self._types) or self._types[index] not in _COLUMN_TYPES.get(kind or "", ()):
@@ -92,7 +93,7 @@ class Conditions:
     def _as_truth(self, index: int) -> Node:
         """TensorFlow's fast engines take all but 0 for true, and its slow one all from 0.5 up."""
         value = self._scalar(index)
-        return If(self._is_nan(index), value, build.call("!=", value, 0)) if self._is_fast else value
+        return If(self._is_nan(index), value, build.call("!=", value, 0)) if self._engine.is_fast else value
 
     def _oblique(self, oblique: Message, if_missing: bool) -> Test:
         """A weighted sum, rounded to float32 after each step: thresholds do fall between sums that differ by that."""
@@ -101,7 +102,7 @@ class Conditions:
             raise damaged(self._forest.label, "an oblique condition lacks weights")
         for index in indexes:
             self._require(index, "oblique_condition")
-        if not replacements and self._is_fast:
+        if not replacements and self._engine.is_fast:
             replacements = [float(np.float32(self._forest.columns[index].numerical.mean)) for index in indexes]
         values = list(map(self._imputed, indexes, replacements) if replacements else map(self._scalar, indexes))
         total = _weighted(values[0], oblique.weights[0])
@@ -112,40 +113,12 @@ class Conditions:
     def _with_replacement(self, index: int, replacement: float) -> Node:
         return If(self._is_nan(index), Number(replacement), self._scalar(index))
 
-    @cached_property
-    def _is_fast(self) -> bool:
-        """Whether TensorFlow runs a fast engine, which puts the most frequent value in a missing one's place.
-
-        It does so if that changes no condition's value, but it does not look beneath oblique conditions.
-        """
-        if not self._allows_fast_engine:
-            return False
-        return all(fork.na_value == self._when_imputed(fork) for fork in _not_beneath_oblique(self._forest))
-
     def _when_missing(self, fork: Message) -> bool:
-        imputed = self._when_imputed(fork)
-        return imputed if imputed == fork.na_value or self._is_fast else not imputed
-
-    def _when_imputed(self, fork: Message) -> bool:
-        kind = fork.condition.WhichOneof("type")
-        self._require(fork.attribute, kind)
-        column = self._forest.columns[fork.attribute]
-        if kind == "true_value_condition":
-            return bool(column.boolean.count_true >= column.boolean.count_false)
-        if column.type == CATEGORICAL and kind != "na_condition":
-            return column.categorical.most_frequent_value in _categories(fork.condition)
-        return bool(fork.na_value)
-
-
-def _not_beneath_oblique(forest: Forest) -> Iterator[Message]:
-    for tree in forest.trees:
-        open_branches = [False]  # whether each lies beneath one
-        for node in tree:
-            is_beneath = open_branches.pop()
-            if node.HasField("condition"):
-                open_branches += [is_beneath or node.condition.condition.HasField("oblique_condition")] * 2
-                if not is_beneath:
-                    yield node.condition
+        """The condition's value for a missing feature, in the engine that TensorFlow runs."""
+        engine, column = self._engine, self._forest.columns[fork.attribute]
+        if not engine.is_fast or (column.type in (NUMERICAL, DISCRETIZED) and not engine.imputes_numbers):
+            return bool(fork.na_value) and not (engine.is_quick_scorer and column.type == DISCRETIZED)
+        return when_imputed(fork, column)
 
 
 def _at_least(feature: Node, threshold: float, if_missing: bool) -> Test:
@@ -164,10 +137,3 @@ def _weighted(value: Node, weight: float) -> Node:
         return value
     is_power_of_two = abs(math.frexp(weight)[0]) == 0.5
     return value * weight if is_power_of_two else build.rounded_to_float(value * weight)
-
-
-def _categories(condition: Message) -> list[int]:
-    if condition.HasField("contains_condition"):
-        return list(condition.contains_condition.elements)
-    bitmap = np.frombuffer(condition.contains_bitmap_condition.elements_bitmap, np.uint8)
-    return list(np.flatnonzero(np.unpackbits(bitmap, bitorder="little")).tolist())

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tf2rank.encoding.interface import POSITION
-from tf2rank.importer.arrays.elementwise import as_float32, both, compare, elementwise, select
+from tf2rank.importer.arrays.elementwise import both, compare, elementwise, select
 from tf2rank.importer.arrays.gathering import one_hot
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.layout import as_computed, require_small
 from tf2rank.importer.arrays.movement import take
 from tf2rank.importer.edge.sums import sum_over
@@ -68,7 +69,7 @@ class Features:
                 "it runs the forest several times for one document, and a forest in Vespa runs once. "
                 "Export a signature with one document in each row."
             )
-        return as_float32(node, value.dtype)
+        return to_last_bit(node, value.dtype)
 
     def bag(self, index: int) -> Bag:
         items = self._sets[self._places[index][1]]

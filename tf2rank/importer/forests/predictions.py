@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 
+from tf2rank.importer.forests.engines import Engine
 from tf2rank.importer.forests.files import Forest, damaged, too_large
 from tf2rank.importer.forests.trees import Tree, total
 from tf2rank.importer.refusal import Refusal
@@ -43,15 +44,16 @@ def column_names(forest: Forest) -> list[bytes]:
     return [names.get(number, b"NA(%d)" % number) for number in range(1, count + 1)]
 
 
-def has_softmax(forest: Forest) -> bool:
+def has_softmax(forest: Forest, engine: Engine) -> bool:
     """Whether the predictions are logits that are still to be normalised."""
-    return forest.is_boosted and forest.family_header.loss == _MULTINOMIAL and not forest.family_header.output_logits
+    is_multinomial = forest.is_boosted and forest.family_header.loss == _MULTINOMIAL
+    return is_multinomial and not (forest.family_header.output_logits and engine.is_fast)
 
 
-def predictions(forest: Forest, trees: Sequence[Tree]) -> list[Node]:
+def predictions(forest: Forest, trees: Sequence[Tree], engine: Engine) -> list[Node]:
     if not _CLASSIFICATION <= forest.header.task <= _NUMERICAL_UPLIFT:
         raise Refusal(f"{forest.label} is for a task that the op does not run. Rank, regress or classify.")
-    return _boosted(forest, trees) if forest.is_boosted else _averaged(forest, trees)
+    return _boosted(forest, trees, engine) if forest.is_boosted else _averaged(forest, trees)
 
 
 def leaf_numbers(trees: Sequence[Tree]) -> list[Node]:
@@ -66,7 +68,8 @@ def _regressed(leaf: Message) -> float:
     return float(leaf.regressor.top_value)
 
 
-def _boosted(forest: Forest, trees: Sequence[Tree]) -> list[Node]:
+def _boosted(forest: Forest, trees: Sequence[Tree], engine: Engine) -> list[Node]:
+    """A forest may ask to be run without its link function. Not every engine heeds that."""
     header = forest.family_header
     count = _class_count(forest) if header.loss == _MULTINOMIAL else 1
     if len(header.initial_predictions) != count:
@@ -78,8 +81,10 @@ def _boosted(forest: Forest, trees: Sequence[Tree]) -> list[Node]:
     if header.loss in (_BINOMIAL, _FOCAL):
         if not forest.header.classification_outputs_probabilities:
             return sums if header.output_logits else [build.call("sigmoid", sums[0])]
-        chance = _clamped(sums[0], 0, 1) if header.output_logits else build.call("sigmoid", sums[0])
+        chance = _clamped(sums[0], 0, 1) if header.output_logits and engine.is_fast else build.call("sigmoid", sums[0])
         return [1 - chance, chance]
+    if header.loss == _POISSON and header.output_logits and engine.is_quick_scorer:
+        return sums
     if header.loss == _POISSON:
         return [build.call("exp", _clamped(sums[0], -_POISSON_LIMIT, _POISSON_LIMIT))]
     if header.loss != _MULTINOMIAL and header.loss not in _LOSSES_WITHOUT_ACTIVATION:

@@ -88,6 +88,7 @@ def _set_sources(op: Op) -> list[Value]:
 def inference(op: Op) -> Work[Outputs]:
     from tf2rank.importer.forests import predictions
     from tf2rank.importer.forests.conditions import Conditions
+    from tf2rank.importer.forests.engines import engine_of
     from tf2rank.importer.forests.features import Features
     from tf2rank.importer.forests.trees import Tree
 
@@ -104,17 +105,18 @@ def inference(op: Op) -> Work[Outputs]:
     operands = replace(op, inputs=inputs[1:]).operands
     sets = [items for items in operands[_SET_VALUES:] if isinstance(items, Computed)]
     features = Features(forest, operands[:_SET_VALUES], sets)
-    conditions = Conditions(forest, features, allows_fast_engine=not files.gives_leaves)
+    engine = engine_of(forest, allows_fast=not files.gives_leaves)
+    conditions = Conditions(forest, features, engine)
     trees = [Tree(nodes, conditions) for nodes in forest.trees]
     if "LeafIndex" in op.type:
         return side_by_side(predictions.leaf_numbers(trees), features.rows, "int32")
-    scores = side_by_side(predictions.predictions(forest, trees), features.rows, "float32")
+    scores = side_by_side(predictions.predictions(forest, trees, engine), features.rows, "float32")
     if scores.shape[1] != op.attrs["dense_output_dim"]:
         raise Refusal(
             f"its forest gives {scores.shape[1]} numbers for a row, which it does not expect. Export it again."
         )
     names = known(predictions.column_names(forest), "string")
-    return [op.run("Softmax", scores) if predictions.has_softmax(forest) else scores, names]
+    return [op.run("Softmax", scores) if predictions.has_softmax(forest, engine) else scores, names]
 
 
 def side_by_side(columns: Sequence[Node], rows: Axis, dtype: str) -> Operand:
