@@ -150,7 +150,7 @@ class _Dialler:
         if len({self.sources[operand] for operand in variables}) > 1:
             return False
         if isinstance(node, Call):
-            # A vocabulary's rows are stored less the row for unknown labels, which is added straight back.
+            # Packages of the first release store a vocabulary's rows less the default row, and add it straight back.
             is_default_row = isinstance(variables[0], Reduce) and not node.type.is_scalar
             is_bias = node.function in ("+", "-") and len(variables) == 1 and not is_default_row
             return node.function in ("+", "-", "*", "/") and not is_bias

@@ -16,9 +16,6 @@ from tf2rank.ir.nodes import Constant, If, Merge, Node, Number, Parameter, Reduc
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import CellType, tensor_type
 
-# Storing rows less the default row saves a second lookup. It costs a row that is this much smaller 5 of its 24 bits.
-_LARGEST_DEFAULT = 32
-
 # Vespa takes a long attribute of this value for unset, so a vocabulary that has it is fed as text.
 _UNSET_LONG = -(2**63)
 
@@ -57,8 +54,11 @@ class LabelTable:
         rest = LabelTable(self.key, self.keys[~is_empty], self.ids[~is_empty], self.default, self.table, self.cell)
         return rest, self._row(self.ids[is_empty])
 
-    def summed(self, bag: Node, count: Node, distinct: bool = False) -> Node:
-        """The rows of the labels in `bag`, each times its cell. `count` is the sum of those cells."""
+    def summed(self, bag: Node, count: Node, distinct: bool = False, is_weighted: bool = False) -> Node:
+        """The rows of the labels in `bag`, each times its cell. `count` is the sum of those cells.
+
+        The default row must not touch the result if all labels are known, not even by rounding.
+        """
         default = self._row(self.default.reshape(1))
         if not len(self.keys) and _is_zero(default):
             return default
@@ -67,9 +67,13 @@ class LabelTable:
         weights = build.call("min", bag, 1) if distinct else bag
         if _is_zero(default):
             return self._product(weights, self._stored())
-        if not distinct and (differences := self._differences()) is not None:
-            return self._product(weights, self._mapped(differences)) + _times(count, default)
-        unknown = count - build.contract(bag, self._mapped(np.ones(len(self.keys), np.float32), {}), [KEY])
+        if isinstance(count, Number) and (differences := self._exact_differences()) is not None:
+            return self._product(weights, self._mapped(differences)) + default
+        is_known = self._mapped(np.ones(len(self.keys), np.float32), {})
+        if is_weighted:  # only counts cancel exactly when their sums are subtracted
+            unknown: Node = Reduce(Merge([bag, bag * is_known], Parameter(0) - Parameter(1)), "sum")
+        else:
+            unknown = count - build.contract(bag, is_known, [KEY])
         found = self._product(weights, self._stored())
         if isinstance(count, Number):
             return If(unknown, default, found)
@@ -119,21 +123,14 @@ class LabelTable:
         with originating_in(self.table.origin):
             return Constant(tensor)
 
-    def _differences(self) -> Array | None:
-        """The rows less the default row, if adding it back loses nothing that matters."""
-        if self.table is not None and self.table.cells is None:
+    def _exact_differences(self) -> Array | None:
+        """Small whole numbers less the default one, which saves a second lookup and loses no bit."""
+        if self._dims:
             return None
         rows, default = self._rows(self.ids), self._rows(self.default.reshape(1))
-        flat = rows.reshape(len(rows), -1)
-        largest = np.maximum(flat.max(axis=1), -flat.min(axis=1))
-        if not (np.isfinite(largest).all() and np.isfinite(default).all()):
-            return None
-        if not self._dims:  # a single number may meet a threshold, so only whole ones qualify
-            numbers = np.append(rows, default)
-            is_safe = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2 ** (np.finfo(rows.dtype).nmant - 1)
-        else:
-            is_safe = (largest[largest > 0] * _LARGEST_DEFAULT >= np.abs(default).max()).all()
-        return np.subtract(rows, default, out=rows) if is_safe else None
+        numbers = np.append(rows, default)
+        is_small = np.abs(numbers).max() < 2 ** (np.finfo(rows.dtype).nmant - 1)
+        return rows - default if is_small and (numbers % 1 == 0).all() else None
 
 
 def _is_zero(row: Node) -> bool:

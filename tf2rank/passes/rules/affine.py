@@ -11,6 +11,7 @@ from tf2rank.ir.nodes import Call, Constant, Node, Reduce, originating_in
 from tf2rank.ir.tensor import Array
 from tf2rank.passes.patterns import MAX_COPIED_CELLS, Layer, aligned, is_dense_constant, with_cells
 from tf2rank.passes.rewrite import Context, Rules
+from tf2rank.passes.rules.lookups import adds_rounded_terms
 
 RULES = Rules()
 
@@ -31,6 +32,8 @@ def scale_into_layer_before(node: Call, context: Context) -> Node | None:
         product, bias = value.operands
     layer = _changeable_layer(product, context)
     if layer is None or product in context.shared:
+        return None
+    if bias is not None and not adds_rounded_terms(layer):  # (w - 1) * s is 0 for a w of 1, and w * s - s may not be
         return None
     if not set(scale.type.names) <= set(layer.weights.type.indexed) - set(layer.summed):
         return None
@@ -62,7 +65,7 @@ def scale_and_shift_into_layer_after(node: Reduce, context: Context) -> Node | N
         return layer.applied(value, weights)
 
     # Without a scale, nothing tells how the shift compares with the spread of what it shifts.
-    if not is_scaled or not np.abs(shift).max() <= _MAX_SHIFT or not set(layer.summed) <= set(names):
+    if context.exact or not is_scaled or not np.abs(shift).max() <= _MAX_SHIFT or not set(layer.summed) <= set(names):
         return None
     terms = shift * layer.weights.tensor.cells
     axes = tuple(names.index(name) for name in layer.summed)
@@ -89,6 +92,8 @@ def _peeled(features: Node, names: tuple[str, ...], context: Context) -> tuple[N
         if inner.type != value.type or not is_dense_constant(constant) or not set(constant.type.names) <= set(names):
             break
         cells = aligned(constant, names)
+        if value.function in ("+", "-") and is_scaled and not shift.all():
+            break  # (x - mean) * s is exactly 0 at the mean, where the folded terms would only nearly cancel
         with np.errstate(all="ignore"):
             if value.function in ("+", "-"):
                 shift = shift + scale * (cells if value.function == "+" else -cells)

@@ -99,6 +99,12 @@ def is_lookup(node: Node, dimension: str) -> bool:
     return False
 
 
+def adds_rounded_terms(layer: Layer) -> bool:
+    """Whether the layer's result carries rounding errors of its own. A looked-up row is exact, and must stay so."""
+    is_looked_up = layer.weights.type.mapped or any(is_lookup(layer.features, name) for name in layer.summed)
+    return layer.is_learned and not is_looked_up
+
+
 def _distributed(layer: Layer, features: Node, dimension: str) -> Node:
     """The layer on each vector that the features are a linear function of."""
     inner, vectors = _unwrapped(features), _linear_operands(features)

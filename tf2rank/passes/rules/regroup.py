@@ -1,15 +1,18 @@
 """Regroups sums and products, so that what all documents have in common meets first and is computed once."""
 
+from itertools import islice
+
 import numpy as np
 
 from tf2rank.ir.nodes import Call, Constant, Node, Rename, Side, Slice
 from tf2rank.ir.types import joined
 from tf2rank.passes.patterns import Layer, aligned, is_dense_constant
 from tf2rank.passes.rewrite import Context, Rules
+from tf2rank.passes.rules.lookups import adds_rounded_terms
 
 RULES = Rules()
 
-_MAX_DESCENT = 8
+_MAX_TERMS = 24
 
 
 def _is_common(node: Node) -> bool:
@@ -27,13 +30,18 @@ def _parts(node: Node, function: str, context: Context) -> tuple[Node, Node] | N
 def _is_weighted_sum(node: Node) -> bool:
     """Whether the node carries the rounding of learned weights already.
 
-    Other sums stay as written: in (time - now) + 0.5, adding the last two first would lose the 0.5.
+    Other sums stay as written: in (time - now) + 0.5, adding the last two first would lose the 0.5. So does
+    one looked-up row, which is exact.
     """
-    for _ in range(_MAX_DESCENT):
-        if not isinstance(node, Rename) and not (isinstance(node, Call) and node.function == "+"):
-            break
-        node = node.operands[0]
-    return Layer.of(node) is not None or (isinstance(node, Slice) and isinstance(node.operands[0], Constant))
+    lookups, waiting = 0, [node]
+    for term in islice(waiting, _MAX_TERMS):
+        if isinstance(term, Rename) or (isinstance(term, Call) and term.function == "+"):
+            waiting += term.operands
+        elif (layer := Layer.of(term)) is not None and adds_rounded_terms(layer):
+            return True
+        elif layer is not None or (isinstance(term, Slice) and isinstance(term.operands[0], Constant)):
+            lookups += 1
+    return lookups > 1
 
 
 @RULES.on(Call)
