@@ -44,6 +44,7 @@ class Case:
     refused: str | None = None  # a pattern that the conversion's error must match
     raises: Sequence[Mapping] = ()  # other values for some inputs, on which TensorFlow raises, and so must we
     declines: Sequence[Mapping] = ()  # the same, where TensorFlow gives an answer that Vespa cannot
+    optimised: bool = False  # whether TensorFlow runs its graph optimiser, as it does for users
     rtol: float | None = None
     atol: float | None = None
     single_row: bool = True  # whether the first row is also a valid batch
@@ -97,7 +98,7 @@ class Trial:
             self._placeholders = {name: _placeholder(name, given) for name, given in case.inputs.items()}
             function = tf.function(case.function, autograph=False) if case.style == "function" else case.function
             self._outputs = _named(function(**self._placeholders))
-            self._session = v1.Session(config=_plain_config())
+            self._session = v1.Session(config=None if case.optimised else _plain_config())
             self._save()
 
     def _save(self):

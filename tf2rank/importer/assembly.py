@@ -15,6 +15,7 @@ from tf2rank.importer.context import Context
 from tf2rank.importer.edge.bounds import bounds
 from tf2rank.importer.edge.expand import Expansion
 from tf2rank.importer.edge.pending import EXAMPLE_NUMBER, POSITION_NUMBER, ROW_NUMBER
+from tf2rank.importer.edge.places import SYMBOLS, Region, reads_symbols
 from tf2rank.importer.edge.recover import COMPUTED, exact_step
 from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.values.axes import Dim, RowPart, dims_of, parts_of
@@ -43,7 +44,7 @@ from tf2rank.ir.walk import inputs_of, substitute, users
 class Assembly:
     def __init__(self, context: Context, max_list_length: int) -> None:
         self._context = context
-        self.expansion = Expansion(max_list_length)
+        self.expansion = Expansion(max_list_length, Region.of_examples() if context.has_example_lists else None)
         self._results: dict[str, Node] = {}
         self._precomputed: dict[str, Node] = {}
         self._outputs: list[Output] = []
@@ -72,6 +73,12 @@ class Assembly:
             operands = tuple(done[operand] for operand in step.operands)
             if step.op == COMPUTED:
                 node = self.expansion.expand(step.options["node"])
+                if self._context.has_example_lists and reads_symbols(node):
+                    raise Refusal(
+                        "it depends on an example's place in its list, or on the length of its list, while Vespa "
+                        "scores each document alone. Export a univariate scorer, or its signature for single "
+                        "tf.Examples, and move that step to Vespa's global phase."
+                    )
                 if _reads_place(node):
                     raise CrossRow("depends on a row's place in the batch, or an item's in a padded list")
                 key = name if name not in nodes else f"{name} ({len(nodes)})"
@@ -81,9 +88,9 @@ class Assembly:
                 done[step] = step if operands == step.operands else steps.make(step.op, *operands, **step.options)
         return done[root]
 
-    def finish(self, checks: Mapping[str, Node]) -> tuple[Program, Interface]:
+    def finish(self, checks: Mapping[str, Node], with_checks: bool = True) -> tuple[Program, Interface]:
         expanded = {message: self._checkable(holds) for message, holds in checks.items()}
-        for node, message, holds in self._context.checks_of_nodes:
+        for node, message, holds in self._context.checks_of_nodes if with_checks else ():
             if self.expansion.has_reached(node) and (checked := self._checkable(holds)) is not None:
                 earlier = expanded.get(message)
                 expanded[message] = checked if earlier is None else earlier * checked
@@ -137,7 +144,11 @@ class Assembly:
 
 
 def _reads_place(node: Node) -> bool:
-    return not inputs_of([node]).keys().isdisjoint([ROW_NUMBER.name, EXAMPLE_NUMBER.name, POSITION_NUMBER.name])
+    return (
+        not inputs_of([node])
+        .keys()
+        .isdisjoint(place.name for place in (ROW_NUMBER, EXAMPLE_NUMBER, POSITION_NUMBER, *SYMBOLS))
+    )
 
 
 def _shape(tensor: Computed) -> tuple[tuple[interface.Axis, ...], ...]:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.importer.arrays.ranges import Ranges
+from tf2rank.importer.assumptions import Assumptions
 from tf2rank.importer.budget import Budget
 from tf2rank.importer.edge.pending import Encoded
+from tf2rank.importer.grappler import Grappler
+from tf2rank.importer.readings import is_same_reading
 from tf2rank.importer.values.axes import Entries
 from tf2rank.importer.values.kinds import Computed, Resource, Value
 from tf2rank.ir.nodes import Node, Side
@@ -31,9 +32,7 @@ class Context:
     saved: SavedModel
     query: Collection[str]
 
-    # How many examples a list of records is taken to hold, and how many of them are real; see `example_lists`.
-    list_probe: tuple[int, int] = (3, 3)
-
+    assumed: Assumptions = field(default_factory=Assumptions)
     max_list_length: int = DEFAULT_MAX_LIST_LENGTH
 
     inputs: dict[str, SignatureInput] = field(default_factory=dict)
@@ -68,14 +67,25 @@ class Context:
     empty_rows: dict[Node, Entries] = field(default_factory=dict)
     unfilled_sums: dict[Node, tuple[Entries, Node]] = field(default_factory=dict)
 
-    # Set when a padded list of examples is seen to be filled up with its own first example.
+    # Set when a padded list of examples is seen to be filled up with its own examples.
     pads_by_repeating: bool = False
+
+    # For each test of the longest list of examples that the assumed widths leave open: the last width before it flips.
+    width_edges: set[int] = field(default_factory=set)
 
     _feature_nodes: dict[str, Encoded] = field(default_factory=dict)
 
     @cached_property
     def budget(self) -> Budget:
         return Budget(self.saved)
+
+    @cached_property
+    def grappler(self) -> Grappler:
+        return Grappler(self.assumed.shared_ops)
+
+    @property
+    def has_example_lists(self) -> bool:
+        return any(given.records == "ExampleListWithContext" for given in self.inputs.values())
 
     def side_of(self, name: str) -> Side:
         return Side.QUERY if name in self.query else Side.DOCUMENT
@@ -86,7 +96,7 @@ class Context:
     def add_feature(self, feature: Feature, dims: dict[str, int]) -> Encoded:
         """Declare a feature, and give the node of its values, row-major over `dims`."""
         name, number = feature.name, 1
-        while name in self.features and not _is_same(self.features[name], replace(feature, name=name)):
+        while name in self.features and not is_same_reading(self.features[name], feature):
             number += 1
             name = f"{feature.name}_{number}"
         if name not in self.features:
@@ -94,9 +104,3 @@ class Context:
             step = steps.make("feature", name=name, dtype=feature.dtype, width=feature.width, is_list=feature.is_list)
             self._feature_nodes[name] = Encoded(step, dims, feature.side)
         return self._feature_nodes[name]
-
-
-def _is_same(left: Feature, right: Feature) -> bool:
-    return repr(replace(left, default=None)) == repr(replace(right, default=None)) and np.array_equal(
-        np.asarray(left.default), np.asarray(right.default)
-    )

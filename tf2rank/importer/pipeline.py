@@ -7,10 +7,13 @@ from functools import cached_property, partial
 
 from tf2rank.encoding.interface import Feature, Interface
 from tf2rank.errors import ConversionError, Error
+from tf2rank.importer.arrays.last_bit import noting_respellings
+from tf2rank.importer.assumptions import Assumptions, record_key
 from tf2rank.importer.attempt import Attempt, assemble_all, attempt_import
 from tf2rank.importer.context import Context
 from tf2rank.importer.endpoints import Endpoints, find_endpoints
-from tf2rank.importer.example_lists import with_list_padding
+from tf2rank.importer.example_lists import MASKS_FIXED_LISTS, for_lists_of_any_length, masks_fixed_lists
+from tf2rank.importer.readings import competing_readings
 from tf2rank.importer.refusal import Unconvertible
 from tf2rank.importer.request import Request
 from tf2rank.importer.rows import RowAxes, guesses
@@ -47,20 +50,42 @@ def _unsealed(program: Program) -> Program:
 def import_model(saved: SavedModel, request: Request) -> Imported:
     endpoints = find_endpoints(saved, request)
 
-    def run(row_axes: RowAxes, list_probe: tuple[int, int] = Context.list_probe) -> Attempt:
-        context = Context(saved, frozenset(request.query), list_probe, request.max_list_length)
-        with blaming_the_right_party(context):
+    def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
+        context = Context(saved, frozenset(request.query), assumed, request.max_list_length)
+        with blaming_the_right_party(context), noting_respellings():
             return attempt_import(context, endpoints, row_axes, request.max_list_length)
 
-    row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), run)
+    row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=Assumptions()))
+    if not attempt.problems and (revised := _revised(attempt)):
+        attempt = run(row_axes, revised)
+    context = attempt.context
     if attempt.problems or attempt.result is None:
-        raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, attempt.context))
-    _require_known_query(request, attempt.context)
+        if masks_fixed_lists(attempt):
+            raise ConversionError(MASKS_FIXED_LISTS)
+        raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, context))
+    _require_known_query(request, context)
     program, interface = attempt.result
-    if any(given.records == "ExampleListWithContext" for given in interface.inputs):
-        interface = with_list_padding(attempt, partial(run, row_axes))
-    inner_tensors = partial(_inner_tensors, attempt.context, request)
-    return Imported(program, interface, endpoints, inner_tensors, tuple(attempt.context.features.values()))
+    if context.has_example_lists:
+        interface = for_lists_of_any_length(attempt, partial(run, row_axes))
+    return Imported(
+        program, interface, endpoints, partial(_inner_tensors, context, request), _one_for_each_key(context)
+    )
+
+
+def _revised(attempt: Attempt) -> Assumptions | None:
+    """What shows only once the whole graph is walked, if any of it would have changed the import."""
+    assert attempt.result is not None
+    context = attempt.context
+    readings = competing_readings(context.features.values(), attempt.result[1].features)
+    shared_ops = context.grappler.wrongly_opened(context.ops, attempt.values.values())
+    return Assumptions(readings, shared_ops) if readings or shared_ops else None
+
+
+def _one_for_each_key(context: Context) -> tuple[Feature, ...]:
+    first: dict[object, Feature] = {}
+    for feature in context.features.values():
+        first.setdefault(record_key(feature) if feature.source else feature.name, feature)
+    return tuple(first.values())
 
 
 def _first_that_holds(tried: Iterable[RowAxes], run: Callable[[RowAxes], Attempt]) -> tuple[RowAxes, Attempt]:

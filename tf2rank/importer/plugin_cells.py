@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from tf2rank.importer.arrays.elementwise import as_float32
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.values.kinds import FLOATS, known
 from tf2rank.ir import build
 from tf2rank.ir.nodes import BINARY_FUNCTIONS, COMPARISONS, UNARY_FUNCTIONS, Call, Node, Number
@@ -69,7 +69,7 @@ def call(function: str, *operands: Cell | float) -> Cell:
     dtype = _widest(operands)
     nodes = [_node(operand, dtype) for operand in operands]
     if function in _JUMPING:
-        nodes = [as_float32(node, dtype) for node in nodes]
+        nodes = [to_last_bit(node, dtype) for node in nodes]
     return Cell(Call(function, *nodes), "bool" if function in COMPARISONS else dtype)
 
 

@@ -1,21 +1,35 @@
 """Sparse and ragged tensors. TensorFlow passes their parts around one by one; these are the parts that say where."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import POSITION, Step
 from tf2rank.importer.arrays.broadcasting import fitted
 from tf2rank.importer.arrays.layout import as_computed
 from tf2rank.importer.edge.pending import Encoded, Present, Provided
+from tf2rank.importer.edge.pointwise import joint_side
 from tf2rank.importer.edge.recover import exact_step, step_of
 from tf2rank.importer.edge.sums import count_of, items_of
 from tf2rank.importer.refusal import Refusal
-from tf2rank.importer.values.axes import Axis, Dim, Entries, Positions, dims_of, is_plain, length_of, parts_of, renamed
+from tf2rank.importer.values.axes import (
+    Axis,
+    Dim,
+    Entries,
+    Part,
+    Positions,
+    dims_of,
+    is_plain,
+    length_of,
+    parts_of,
+    renamed,
+)
 from tf2rank.importer.values.kinds import Computed, Known, Operand, Value, known
 from tf2rank.importer.values.sizes import Length, add
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Node, Number
+from tf2rank.ir.nodes import Node, Number, Side
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,23 +170,50 @@ def slots_within(entries: Entries, kept: Sequence[Axis]) -> list[Dim | Positions
     return [slot for slot in entries.slots if slot not in parts_of(kept)]
 
 
+def items_as_step(node: Node, dtype: str, dims: Mapping[str, int], slots: Sequence[Part]) -> Step:
+    """As `step_of`. Along a list it has an item for each of the list's, also if the node is the same for all."""
+    step = step_of(node, dtype, dims)
+    positions = next((slot for slot in slots if isinstance(slot, Positions)), None)
+    if positions is None or step.is_list:
+        return step
+    items = items_of(positions)
+    first = items if items.width == 1 else steps.make("take", items, indices=np.zeros(1, np.int64))
+    return steps.make("select", steps.make("equal", first, first), step, step)
+
+
+def side_along(value: Computed, slots: Sequence[Part], mask: Node | None = None) -> Side:
+    """What the encoder needs for a list's items: their values, their number and the mask."""
+    lists = [slot.side for slot in slots if isinstance(slot, Positions)]
+    return joint_side([value.node.side, (mask or value.node).side, *lists])
+
+
+def as_list(step: Step) -> Step:
+    """A step with equally many values in each row becomes a list of single values."""
+    return step if step.is_list else steps.make("to_list", step)
+
+
+_LIST_OF_VECTORS = (
+    "it makes a list of vectors from a dense tensor, and the encoder can do that only for single values. "
+    "Keep the tensor dense and multiply it by a mask, or make the list from ids and look their vectors up afterwards."
+)
+
+
 def as_step(value: Computed, entries: Entries, rows: Axis) -> Step:
     """Each row's items in order, as a step of the encoder: a list, unless there are always equally many."""
-    if dims_of([rows]) or len([slot for slot in entries.slots if isinstance(slot, Positions)]) > 1:
+    lists = [slot for slot in entries.slots if isinstance(slot, Positions)]
+    if dims_of([rows]) or len(lists) > 1 or lists[:1] not in ([], list(entries.slots[:1])):
         raise Refusal("it needs a list of lists, and only one list for each row is supported. Flatten the feature.")
-    dims = dims_of([entries.slots, *value.axes[1:]])
-    positions = next((slot for slot in entries.slots if isinstance(slot, Positions)), None)
+    slot_dims = dims_of([entries.slots])
+    if dims_of(value.axes[1:]) and (slot_dims or not lists):
+        raise Refusal(_LIST_OF_VECTORS)
 
-    def listed(node: Node, dtype: str) -> Step:
-        step = step_of(node, dtype, dims)
-        if positions is not None and not step.is_list:
-            step = steps.make("select", steps.make("equal", items_of(positions), items_of(positions)), step, step)
-        return step
+    def listed(node: Node, dtype: str, dims: Mapping[str, int]) -> Step:
+        step = items_as_step(node, dtype, dims, lists)
+        return steps.make("to_list", step) if lists and slot_dims else step
 
-    step = listed(value.node, value.dtype)
+    step = listed(value.node, value.dtype, slot_dims | dims_of(value.axes[1:]))
     if entries.mask is not None:
-        mask = listed(entries.mask, "bool")
-        step = steps.make("keep", *(each if each.is_list else steps.make("to_list", each) for each in (step, mask)))
+        step = steps.make("keep", as_list(step), as_list(listed(entries.mask, "bool", slot_dims)))
     if entries.filled is not None:
         filler = exact_step(value.filler.node, value.dtype) if isinstance(value.filler, Computed) else None
         if filler is None:

@@ -221,8 +221,11 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
                 return [Failed(None, failures)] if outputs is None else _listed(outputs)
             values = [settled(value) if isinstance(value, Computed) else value for value in _listed(lowering(op))]
             op.frame.context.budget.add_outputs(op.path, op.inputs, values)
-            require_equal_lengths(op)
-            return _with_fillers(op, values, lowering)
+            if not all(isinstance(value, Failed) for value in values):
+                require_equal_lengths(op)
+            values = _with_fillers(op, values, lowering)
+            op.frame.context.grappler.note(op, values)
+            return values
     except (Error, Undecidable) as error:
         return [Failed(None, failures) if failures else failure(op, error)]
     except Exception as error:

@@ -36,6 +36,7 @@ class SavedModel:
         self.signatures = {entry.key: decode_signature(entry.key, entry.value) for entry in entries}
         self.signatures.pop(_TRAIN_SIGNATURE, None)
         self._init_signature = self.signatures.pop(_INIT_SIGNATURE, None)
+        self.has_objects = bool(meta_graph.object_graph_def.concrete_functions)  # as TensorFlow 2's exports do
         self._meta_graph = meta_graph
         self._collections = {entry.key: entry.value for entry in meta_graph.collection_def}
         self._state = StoredState(folder, meta_graph, self.graph, self.functions)

@@ -81,5 +81,10 @@ def test_ngrams(rows, widths, pad_width, preserve):
 @examples(20)
 @given(token_rows)
 def test_reduce_join(rows):
-    expected = [[tf.strings.reduce_join(tf.constant(row, tf.string), separator="-").numpy()] for row in rows]
+    expected = [
+        tf.strings.unsorted_segment_join(tf.constant(row, tf.string), tf.zeros(len(row), "int32"), 1, "-")
+        .numpy()
+        .tolist()
+        for row in rows
+    ]
     assert apply("reduce_join", ragged(rows), separator="-") == expected

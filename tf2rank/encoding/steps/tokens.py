@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import dropwhile
 from operator import methodcaller
 from typing import Any
 
@@ -175,8 +177,12 @@ def ngrams(
 
 @kind("reduce_join")
 def reduce_join(x: Step, *, separator: Text = "") -> Prepared:
+    """As UnsortedSegmentJoin, which writes no separator until it has written something."""
     need_dtype(x, "string")
-    join = as_bytes(separator, "separator").join
+    between = as_bytes(separator, "separator")
+
+    def join(items: list[bytes]) -> bytes:
+        return between.join(dropwhile(operator.not_, items))
 
     def compute(column: Column) -> Column:
         return Column(np.fromiter(map(join, column.by_row()), OBJECT, column.row_count).reshape(-1, 1))

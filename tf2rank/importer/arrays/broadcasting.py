@@ -15,7 +15,7 @@ from tf2rank.ir.nodes import Node, Side
 def align(values: Sequence[Operand], compact: bool = True, most_cells: int = 0) -> tuple[list[Node], tuple[Axis, ...]]:
     """The operands' nodes, named so that joining them broadcasts as TensorFlow does, and the result's axes."""
     rank = max(value.rank for value in values)
-    operands = [_with_rank(as_computed(value, compact), rank) for value in values]
+    operands = [with_rank(as_computed(value, compact), rank) for value in values]
     if len(layouts := {operand.axes for operand in operands if any(operand.axes)}) == 1:
         return [operand.node for operand in operands], layouts.pop()  # as in most elementwise ops
     # The operand that is dearest to rename leads: its names and its cuts are kept.
@@ -42,7 +42,7 @@ def require_each_row_part_once(axes: Sequence[Axis]) -> None:
         raise CrossRow("pairs every row with every other")
 
 
-def _with_rank(value: Computed, rank: int) -> Computed:
+def with_rank(value: Computed, rank: int) -> Computed:
     return value if value.rank == rank else Computed(value.node, ((),) * (rank - value.rank) + value.axes, value.dtype)
 
 

@@ -1,14 +1,17 @@
 """Casts, with TensorFlow's rounding and wrapping."""
 
+from functools import partial
+
 import numpy as np
 
-from tf2rank.importer.arrays.elementwise import as_float32, elementwise
+from tf2rank.importer.arrays.elementwise import elementwise
+from tf2rank.importer.arrays.last_bit import respellings, to_last_bit
 from tf2rank.importer.edge.pending import ROW_NUMBER
 from tf2rank.importer.edge.pointwise import in_encoder_too
 from tf2rank.importer.values import sizes
 from tf2rank.importer.values.kinds import FLOATS, INTEGERS, Computed, Known, Operand, cell_of, numpy_dtype
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Node, Number
+from tf2rank.ir.nodes import Call, Node, Number
 
 
 def cast(value: Operand, dtype: str) -> Operand:
@@ -24,7 +27,10 @@ def cast(value: Operand, dtype: str) -> Operand:
     if value.node is ROW_NUMBER and dtype in ("int32", "int64"):
         return Computed(ROW_NUMBER, value.axes, dtype)
     if dtype in FLOATS or value.dtype in FLOATS or isinstance(value.node, Number):
-        return elementwise(lambda node: _converted(node, value.dtype, dtype), value, dtype=dtype)
+        result = elementwise(lambda node: _converted(node, value.dtype, dtype), value, dtype=dtype)
+        if value.dtype in INTEGERS and isinstance(result, Computed) and value.node.operands:
+            respellings().with_sign_of_zero[result.node] = partial(_without_negative_zero, result.node)
+        return result
 
     def in_vespa() -> Node:
         return build.cast(_converted(value.node, value.dtype, dtype), cell_of(dtype))
@@ -32,16 +38,22 @@ def cast(value: Operand, dtype: str) -> Operand:
     return Computed(in_encoder_too("cast", [value.node], [value.dtype], in_vespa, dtype=dtype), value.axes, dtype)
 
 
+def _without_negative_zero(node: Node) -> Node:
+    """Integers have none, but the doubles that stand for them get one from -3 * 0."""
+    return build.cellwise(lambda x: build.where(build.call("==", x, 0), 0, x), node)
+
+
 def _converted(node: Node, source: str, target: str) -> Node:
     if target == "bool":
-        return build.call("!=", as_float32(node, source), 0)
+        return build.call("!=", to_last_bit(node, source), 0)
     if target in FLOATS:
-        narrows = cell_of(target) == "float" and source in ("float64", "int32", "int64", "uint32", "uint64")
+        is_wide = source in ("float64", "int32", "int64", "uint32", "uint64")
+        narrows = cell_of(target) == "float" and (is_wide or (source in INTEGERS and isinstance(node, Call)))
         if narrows and node.type.is_scalar and not node.free:
             return build.rounded_to_float(node)
-        return as_float32(node, source) if target == "float64" else node
+        return to_last_bit(node, source) if target == "float64" else node
     if source in FLOATS:
-        node = build.cast(truncated(as_float32(node, source)), "double")
+        node = build.cast(build.cellwise(_whole_part, to_last_bit(node, source)), "double")
     return wrapped(node, target) if source != "bool" and not _fits(source, target) else node
 
 
@@ -50,6 +62,11 @@ def _fits(source: str, target: str) -> bool:
     if source in FLOATS:
         return np.iinfo(target).bits >= 32
     return bool(np.can_cast(source, target)) or np.iinfo(target).bits == 64
+
+
+def _whole_part(x: Node) -> Node:
+    """Unlike ceil, it never gives -0, which a division by it would show."""
+    return build.where(x > 0, build.call("floor", x), 0 - build.call("floor", 0 - x))
 
 
 def truncated(node: Node) -> Node:

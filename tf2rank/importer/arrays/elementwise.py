@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tf2rank.importer.arrays.broadcasting import align
+from tf2rank.importer.arrays.last_bit import respellings, to_last_bit
 from tf2rank.importer.arrays.layout import require_small, settled
 from tf2rank.importer.edge.pointwise import in_encoder_too
 from tf2rank.importer.values import sizes
 from tf2rank.importer.values.kinds import FLOATS, Choice, Computed, Known, Operand, cell_of, known
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Call, If, Node, Number, Reduce, Side
+from tf2rank.ir.nodes import Call, If, Map, Node, Number, Side
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.walk import postorder, rebuilt
-from tf2rank.passes.trees import Tree
-from tf2rank.passes.values import holds_floats
 
 
 def _truncate_div(left: Array, right: Array) -> Array:
@@ -109,51 +108,6 @@ def _tidied(node: Node) -> Node:
     return node
 
 
-def as_float32(node: Node, dtype: str) -> Node:
-    """Round each step of scalar arithmetic as TensorFlow did, ahead of an operation that jumps.
-
-    Vespa's scalars are doubles. Mostly that is only more precise, but floor(0.7f * 10) is 7 in floats and 6 in doubles.
-    """
-    if cell_of(dtype) != "float" or dtype == "bool":
-        return node
-    done: dict[Node, Node] = {}
-
-    def rounded(value: Node) -> Node:
-        return done[value] if value in done else build.rounded_to_float(value) if _ends_inexactly(value) else value
-
-    for step in postorder([node], skip=lambda other: not _is_scalar_arithmetic(other)):
-        assert isinstance(step, Call)
-        redone = rebuilt(step, list(map(rounded, step.operands)))
-        done[step] = build.rounded_to_float(redone) if step.function in _ROUNDING else redone
-    return rounded(node)
-
-
-def _ends_inexactly(node: Node) -> bool:
-    """Whether it is a scalar sum, or a choice among formulas as log1p is, whose result may lie between two floats."""
-    if not node.type.is_scalar:
-        return False
-    choices = postorder([node], skip=lambda other: not isinstance(other, If))
-    results = [branch for choice in choices for branch in choice.operands[1:]] or [node]
-    return any(
-        (isinstance(result, Call) and _is_scalar_arithmetic(result) and result.function in _ROUNDING)
-        or (isinstance(result, Reduce) and result.aggregator in ("sum", "avg", "prod") and not holds_floats(result))
-        for result in results
-    )
-
-
-def _is_scalar_arithmetic(node: Node) -> bool:
-    """A sum of trained trees stays whole: TensorFlow adds them in no fixed precision, and Vespa needs that shape."""
-    if not isinstance(node, Call) or not node.type.is_scalar:
-        return False
-    return not (node.function == "+" and isinstance(node.operands[-1], Tree))
-
-
-_ROUNDING = frozenset(
-    {"+", "-", "*", "/", "sqrt", "pow", "exp", "log", "tanh", "sigmoid", "elu", "erf", "sinh", "cosh"}
-    | {"sin", "cos", "tan", "asin", "acos", "atan", "atan2"}
-)
-
-
 def select(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
     cell = cell_of(then.dtype)
 
@@ -165,12 +119,23 @@ def select(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
     result = elementwise(choose, condition, then, otherwise, exact="select")
     if isinstance(result, Known):
         return result
+    operands = [value.node for value in (then, otherwise) if isinstance(value, Computed)]
+    if then.dtype in FLOATS and isinstance(result.node, Call) and result.node not in operands:
+        respellings().with_sign_of_zero[result.node] = partial(_with_signed_blanks, result.node)
     return replace(result, choice=Choice((result.node, result.axes), condition, then, otherwise))
+
+
+def _with_signed_blanks(node: Node) -> Node:
+    """A select of two tensors adds a blank to what is chosen. Only -0 leaves the sign of a zero as it is."""
+    match node:
+        case Call("+", (Map(first, If((test, chosen, Number(0)))), Map(second, If((_, Number(0), other))))):
+            return Map(first, If(test, chosen, Number(-0.0))) + Map(second, If(test, Number(-0.0), other))
+    return node
 
 
 def compare(operator: str, left: Operand, right: Operand) -> Operand:
     def function(first: Node, second: Node) -> Node:
-        return Call(operator, as_float32(first, left.dtype), as_float32(second, left.dtype))
+        return Call(operator, to_last_bit(first, left.dtype), to_last_bit(second, left.dtype))
 
     return elementwise(function, left, right, dtype="bool", exact=_COMPARISONS[operator])
 

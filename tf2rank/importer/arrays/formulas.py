@@ -86,13 +86,13 @@ def tanh_shrink(x: Node) -> Node:
 
 
 def sign(x: Node) -> Node:
-    return where(x > 0, 1, where(x < 0, -1, call("floor", x)))  # floor keeps 0 and NaN, and has no slope
+    return where(x > 0, 1, where(x < 0, -1, call("fabs", call("floor", x))))  # it keeps NaN, and has no slope
 
 
 def round_half_to_even(x: Node) -> Node:
     below = call("floor", x)
     is_odd_half = call("&&", call("==", x - below, 0.5), call("!=", below % 2, 0))
-    return where(call("||", x - below > 0.5, is_odd_half), below + 1, below)
+    return where(call("||", x - below > 0.5, is_odd_half), call("ceil", x), below)  # ceil keeps a zero's sign
 
 
 def round_half_up(x: Node) -> Node:

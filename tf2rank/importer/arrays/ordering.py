@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2rank.importer.arrays.elementwise import elementwise
 from tf2rank.importer.arrays.gathering import gather
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.layout import as_computed, full, with_one_dim
 from tf2rank.importer.arrays.movement import fixed_length, pad
 from tf2rank.importer.arrays.reduction import reduce
@@ -28,7 +29,7 @@ def _keys(value: Operand, instead_of_nan: float) -> Computed:
     def without_nan(cell: Node) -> Node:
         return build.where(build.call("isNan", cell), instead_of_nan, cell)
 
-    return as_computed(elementwise(lambda node: build.cellwise(without_nan, node), value))
+    return as_computed(elementwise(lambda node: build.cellwise(without_nan, to_last_bit(node, value.dtype)), value))
 
 
 def position_of_extreme(value: Operand, aggregator: str) -> Operand:

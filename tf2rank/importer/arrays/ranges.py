@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tf2rank.importer.edge.bounds import bounds
-from tf2rank.importer.edge.pending import ROW_NUMBER, Encoded, FirstRow, Lookup, Present, SameLabel
+from tf2rank.importer.edge.pending import ROW_NUMBER, Encoded, FirstRow, Lookup, Present, SameLabel, Total
+from tf2rank.importer.edge.places import SYMBOLS
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.tensor import Array
@@ -22,7 +23,7 @@ class Ranges:
 
     def __init__(self, parameters: Sequence[Range] = ()) -> None:
         self._parameters = parameters
-        self._found: dict[Node, Range] = {ROW_NUMBER: (0, _LONGEST_LIST)}
+        self._found: dict[Node, Range] = dict.fromkeys([ROW_NUMBER, *SYMBOLS], (0, _LONGEST_LIST))
 
     def of(self, root: Node) -> Range:
         for node in postorder([root], skip=self._found.__contains__):
@@ -46,6 +47,10 @@ class Ranges:
                 return bounds(node.step) or ANY
             case Lookup():
                 return (0, 1) if node.table.cells is None else _hull([0, *_of_cells(node.table.cells)])
+            case Total():
+                rows = (0, 1) if node.table.cells is None else _of_cells(node.table.cells)
+                items = _of_call("*", [rows, operands[1] if operands[1:] else (1, 1)])
+                return _hull([0, *(end * _LONGEST_LIST for end in items)])
             case Present():
                 return 0, _LONGEST_LIST
             case ir.Member() | SameLabel():

@@ -10,6 +10,7 @@ from tf2rank.encoding.interface import KEY, POSITION, Form, Step
 from tf2rank.importer.edge.fields import Fields
 from tf2rank.importer.edge.label_tables import LabelTable
 from tf2rank.importer.edge.pending import Encoded, FirstRow, Lookup, Present, Provided, SameLabel, Table, Total
+from tf2rank.importer.edge.places import Region
 from tf2rank.importer.edge.recover import exact_step
 from tf2rank.importer.edge.rows import MOST_SLICES, one_hot, rows_at, stacked
 from tf2rank.importer.edge.tabulate import tabulate
@@ -40,7 +41,10 @@ _Expanding = Generator[Node, Node, Node]  # yields the operands that it turns ou
 
 
 class Expansion:
-    def __init__(self, max_list_length: int) -> None:
+    def __init__(self, max_list_length: int, region: Region | None = None) -> None:
+        """For a list of examples, `region` tells which of them are meant."""
+        self.knows_padding = False  # whether the region has decided anything that may be different for the padding
+        self._region, self._padding = region, region and Region.of_padding()
         self.fields = Fields()
         self.read_from_first_row: set[str] = set()
         self.checks: dict[str, Node] = {}
@@ -79,7 +83,13 @@ class Expansion:
         return substitute(substitute(roots, dict(present.items())), self.fields.bags_from_sequences())
 
     def _expanded(self, node: Node) -> _Expanding:
+        if self._region and self._padding and node.side and (number := self._region.constant(node)) is not None:
+            self.knows_padding |= number != self._padding.constant(node)
+            return Number(number)
         match node:
+            case If((condition, *branches)) if self._region and (truth := self._region.constant(condition)) is not None:
+                yield condition
+                return (yield branches[0 if truth else 1])
             case Encoded():
                 return (yield from self._encoded(node))
             case Lookup():
@@ -162,7 +172,7 @@ class Expansion:
         else:
             sequence = self.fields.labels(table.key, Form.SEQUENCE, ids.side, table.is_plain)
             bag = build.contract(build.cast(sequence, weights.type.cell), weights, [POSITION])
-        return table.summed(bag, Reduce(bag, "sum"), distinct)
+        return table.summed(bag, Reduce(bag, "sum"), distinct, is_weighted=weights is not None)
 
     def _total_of_computed(self, ids: Node, weights: Node | None, table: Table) -> _Expanding:
         """Vespa cannot turn a number into a label, so computed ids need another way to their rows."""

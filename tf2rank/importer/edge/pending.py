@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ class Encoded(Pending):
     __slots__ = ("dims", "step")
 
     def __init__(self, step: Step, dims: Mapping[str, int], side: Side, in_vespa: Node | None = None) -> None:
+        assert step.width == math.prod(dims.values()), f"a {step.op} step of width {step.width} does not fill {dims}"
         listed = {POSITION: None} if step.is_list else {}
         super().__init__(tensor_type(cell_of(step.dtype), {**dims, **listed}), () if in_vespa is None else (in_vespa,))
         self.step, self.dims, self.side = step, dict(dims), side

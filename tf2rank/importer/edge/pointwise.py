@@ -1,6 +1,6 @@
 """Deciding where a cell-by-cell operation on strings and integers runs: in the encoder, in Vespa or in either."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tf2rank.encoding import steps
@@ -16,8 +16,12 @@ _NEED_ALL_BITS = frozenset({"floor_div", "floor_mod", "truncate_div", "truncate_
 _HASHES = frozenset({"hash_fast", "hash_strong", "hash_legacy", "cross", "cross_salted", "floor_mod"})
 
 
+def joint_side(sides: Iterable[Side]) -> Side:
+    return Side(sum({bit for side in sides for bit in (side & Side.QUERY, side & Side.DOCUMENT)}))
+
+
 def side_of(nodes: Sequence[Node]) -> Side:
-    return Side(sum({bit for node in nodes for bit in (node.side & Side.QUERY, node.side & Side.DOCUMENT)}))
+    return joint_side(node.side for node in nodes)
 
 
 def _joint_dims(nodes: Sequence[Node]) -> dict[str, int]:

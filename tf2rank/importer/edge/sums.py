@@ -22,6 +22,7 @@ from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, Cast, Constant, If, Node, Number, Rename, Side
 from tf2rank.ir.types import CellType
 from tf2rank.ir.walk import postorder
+from tf2rank.passes.values import holds_truth_values
 
 _ONE = Table(1, {}, "float", np.ones(1, np.float32))
 
@@ -57,7 +58,9 @@ def sum_over(node: Node, slots: Sequence[Part], mask: Node | None, cell: CellTyp
             weight = (
                 [functools.reduce(lambda product, factor: _weighted(product, factor, mask), weights)] if weights else []
             )
-            if not (distinct and weight):
+            # A weight of 0 does not drop an infinite row, as a mask must.
+            is_dropped = mask not in weights or lookup.table.cells is None or np.isfinite(lookup.table.cells).all()
+            if is_dropped and not (distinct and weight):
                 return build.cast(Total([ids, *weight], lookup.table, distinct), cell)
         if not weights:
             node, mask = build.cast(Lookup(ids, lookup.table), cell), None
@@ -153,8 +156,11 @@ def reduce_padded(value: Computed, aggregator: str, parts: Sequence[Part], neutr
     """Reduce along a padded axis. That is the same for any batch only if the padding does not count."""
     filler = filler_of(value)
     padding = uniform(filler)
-    if aggregator == "max" and padding == 0 and (lookup := _as_lookup(value.node)[0]) and _is_one_hot(lookup):
-        return sum_over(value.node, parts, None, value.cell, distinct=True)
+    lookup, weights = _as_lookup(value.node) if aggregator == "max" and padding == 0 else (None, [])
+    if lookup is not None and _is_one_hot(lookup):
+        if all(_is_mask(weight) or holds_truth_values(weight) for weight in weights):
+            return sum_over(value.node, parts, None, value.cell, distinct=True)
+        return _greatest_weights(value, parts)
     if (
         aggregator == "sum"
         and isinstance(filler, Computed)
@@ -164,15 +170,31 @@ def reduce_padded(value: Computed, aggregator: str, parts: Sequence[Part], neutr
         for proviso in provisos:
             total = Provided(total, proviso.operands[1], proviso.message)
         return total
-    if padding != neutral:
+    if padding != neutral or aggregator == "avg":
         raise Refusal(
             "it reduces over a list that TensorFlow pads to the longest in the batch, and the padding counts, so one "
             "row's score depends on the other rows. Mask the padding, or give the list a fixed length."
         )
     if aggregator == "sum":
         return sum_over(value.node, parts, None, value.cell)
+    return _reduced_or(value, aggregator, parts, neutral)
+
+
+def _greatest_weights(value: Computed, parts: Sequence[Part]) -> Node:
+    """Of weighted one-hot rows. A padding of zeros counts only where all of a list's items are below it."""
+    greatest = _reduced_or(value, "max", parts, 0)
+    is_below = greatest < 0
+    holds = build.call("==", build.reduce(is_below, "max", is_below.type.names), 0)
+    message = (
+        f"node {greatest.origin!r}: all of a list's weights for an id are negative, so that TensorFlow's maximum "
+        "depends on the batch's longest list"
+    )
+    return Provided(build.call("max", greatest, 0), holds, message)
+
+
+def _reduced_or(value: Computed, aggregator: str, parts: Sequence[Part], when_empty: float) -> Node:
     reduced = build.reduce(everywhere(value.node, parts, value.cell), aggregator, _names(parts))
-    return If(count_of(parts, None) > 0, reduced, build.filled(neutral, reduced.type.indexed, value.cell))
+    return If(count_of(parts, None) > 0, reduced, build.filled(when_empty, reduced.type.indexed, value.cell))
 
 
 def uniform(value: Value | None) -> float | None:

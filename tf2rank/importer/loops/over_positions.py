@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from tf2rank.importer.arrays.elementwise import compare
 from tf2rank.importer.edge.pending import POSITION_NUMBER
 from tf2rank.importer.edge.sums import count_of
+from tf2rank.importer.list_pairs import require_equal_lengths
 from tf2rank.importer.loops.batch_tests import Span, are_equal
 from tf2rank.importer.loops.forms import Loop
 from tf2rank.importer.ops.features.lengths import counts_same_list
@@ -204,8 +205,10 @@ def over_positions(op: Op, loop: Loop, start: Sequence[Value]) -> Work[list[Valu
         raise CrossRow("pairs the start of a padded list with the end of another")
     if any(sequence.source and sequence.source.shape[0] != condition.length for sequence in sequences):
         raise CrossRow("steps through lists that are padded to different lengths")
+    sources = [sequence.source for sequence in sequences if sequence.source is not None]
+    require_equal_lengths(op.with_inputs([known(condition.length, "int32"), *sources]))
     cap = op.frame.context.max_list_length
-    counts = [count_of(sequence.source.axes[0], None) for sequence in sequences if sequence.source is not None]
+    counts = [count_of(source.axes[0], None) for source in sources]
     for count in counts:
         op.require(count <= cap, f"a list that it steps through has over {cap} items; raise --max-list-length")
 

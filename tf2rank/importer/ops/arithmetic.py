@@ -7,7 +7,6 @@ import numpy as np
 from tf2rank.importer.arrays import casting, formulas
 from tf2rank.importer.arrays.elementwise import (
     add,
-    as_float32,
     compare,
     elementwise,
     floor_mod,
@@ -17,6 +16,7 @@ from tf2rank.importer.arrays.elementwise import (
     select,
     subtract,
 )
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.reshaping import reshape
 from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import Problem
@@ -65,8 +65,10 @@ _FORMULAS: dict[str, Callable[[Node, Node], Node]] = {
 @lowers(*_FORMULAS)
 def formula(op: Op) -> Value:
     def of_nodes(x: Node, y: Node) -> Node:
-        y = as_float32(y, op[1].dtype) if op.type.endswith("NoNan") else y  # it is tested for zero
-        x = as_float32(x, op[0].dtype) if op.type.startswith("X") else x
+        y = to_last_bit(y, op[1].dtype) if op.type.endswith("NoNan") else y  # it is tested for zero
+        x = to_last_bit(x, op[0].dtype) if op.type.startswith("X") else x
+        if op.type == "Atan2":  # it jumps where its first operand is either zero
+            x = to_last_bit(x, op[0].dtype, with_sign_of_zero=True)
         return cellwise(_FORMULAS[op.type], x, y)
 
     return elementwise(of_nodes, op[0], op[1])
@@ -96,10 +98,10 @@ def power(op: Op) -> Value:
 
 
 _DIVISIONS: dict[str, tuple[Callable[[Node, Node, str], Node], str]] = {
-    "FloorDiv": (lambda x, y, dtype: call("floor", as_float32(x / y, dtype)), "floor_div"),
-    "FloorMod": (lambda x, y, dtype: floor_mod(as_float32(x, dtype), as_float32(y, dtype)), "floor_mod"),
-    "TruncateDiv": (lambda x, y, dtype: casting.truncated(as_float32(x / y, dtype)), "truncate_div"),
-    "TruncateMod": (lambda x, y, dtype: as_float32(x, dtype) % as_float32(y, dtype), "truncate_mod"),
+    "FloorDiv": (lambda x, y, dtype: call("floor", to_last_bit(x / y, dtype)), "floor_div"),
+    "FloorMod": (lambda x, y, dtype: floor_mod(to_last_bit(x, dtype), to_last_bit(y, dtype)), "floor_mod"),
+    "TruncateDiv": (lambda x, y, dtype: casting.truncated(to_last_bit(x / y, dtype)), "truncate_div"),
+    "TruncateMod": (lambda x, y, dtype: to_last_bit(x, dtype) % to_last_bit(y, dtype), "truncate_mod"),
 }
 _OTHER_NAMES = {"Div": "TruncateDiv", "RealDiv": "TruncateDiv", "Mod": "TruncateMod"}
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
+from tf2rank.importer.edge.places import reads_symbols
 from tf2rank.importer.loops.batch_tests import BatchTest, Extreme, Span, bare
 from tf2rank.importer.refusal import CrossRow, Problem
 from tf2rank.importer.registry import Op, lowers_on
@@ -19,6 +20,8 @@ def _over_all_rows(op: Op) -> Computed | None:
     """The operand, if the op reduces one number from each row to a scalar."""
     value = op.inputs[0]
     if not isinstance(value, Computed) or isinstance(value.node, Number) or op.attrs["keep_dims"]:
+        return None
+    if op.frame.context.has_example_lists and reads_symbols(value.node):
         return None
     parts = parts_of(value.axes)
     if not parts or not all(isinstance(part, RowPart) for part in parts) or not isinstance(op.inputs[1], Known):

@@ -9,6 +9,7 @@ from tf2rank.importer.arrays.casting import cast
 from tf2rank.importer.arrays.elementwise import compare, select
 from tf2rank.importer.arrays.layout import as_computed
 from tf2rank.importer.arrays.reshaping import reshape
+from tf2rank.importer.list_pairs import require_equal_lengths
 from tf2rank.importer.loops.batch_tests import BatchTest, are_equal
 from tf2rank.importer.ops.features.broadcasts import BatchIsOneRow, for_any_batch
 from tf2rank.importer.ops.features.truncation import LongestIsShorter, padded_or_cut
@@ -56,6 +57,7 @@ def _regardless(test: BatchTest, then: Value, otherwise: Value) -> Value:
 def _later(op: Op, condition: Operand | BatchTest, then: Value, otherwise: Value) -> Lazy:
     def choose() -> Work[Outputs]:
         branches = (yield then), (yield otherwise)
+        require_equal_lengths(op.with_inputs(branches))
         return _regardless(condition, *branches) if isinstance(condition, BatchTest) else either(condition, *branches)
 
     def start() -> Work[Value]:
@@ -163,6 +165,7 @@ def merge(op: Op) -> Work[Outputs]:
         sides = {tuple(each): value for each, value in zip(own, values, strict=True)}
         then, otherwise = (sides.get(((test.alone, taken),), test) for taken in (True, False))
         return [with_conditions(_regardless(test, then, otherwise), shared), test]
+    require_equal_lengths(op.with_inputs(values))
     outputs = []
     for choices in (values, [known(number, "int32") for number, _ in live]):
         result = choices[-1]

@@ -18,7 +18,10 @@ def _asset(op: Op) -> Known | None:
 def const(op: Op) -> Value:
     dtype = unquantized(op.attrs["dtype"])
     cell_of(dtype)
-    return _asset(op) or Known(op.attrs["value"], dtype)
+    value, context = _asset(op) or Known(op.attrs["value"], dtype), op.frame.context
+    if not op.frame.body.name and context.saved.has_objects:  # a tensor that a function has captured
+        context.grappler.at_run_time.add(value)
+    return value
 
 
 @lowers("Placeholder", "PlaceholderV2")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tf2rank.importer.arrays import casting, formulas
-from tf2rank.importer.arrays.elementwise import as_float32, elementwise
+from tf2rank.importer.arrays.elementwise import elementwise
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.special_functions import float_bits
 from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import Refusal
@@ -32,7 +33,7 @@ def bitcast(op: Op) -> Value:
         converted: Value = op.run("Cast", value, DstT=target)
         return converted
     if not isinstance(value, Known) and (value.dtype, target) == ("float32", "int32"):  # Keras's signbit and argmax
-        return elementwise(lambda x: float_bits(as_float32(x, "float32")), value, dtype=target)
+        return elementwise(lambda x: float_bits(to_last_bit(x, "float32")), value, dtype=target)
     if not isinstance(value, Known) or "bfloat16" in (value.dtype, target):
         raise Refusal("it reads a number's bits, which Vespa cannot. Do that step before the model.")
     cells = op.array(0).astype(value.dtype)
@@ -54,4 +55,4 @@ _ROUNDINGS: dict[str, Callable[[Node], Node]] = {
 def rounding(op: Op) -> Value:
     if op[0].dtype not in FLOATS and op.type != "Sign":
         return op[0]
-    return elementwise(lambda x: _ROUNDINGS[op.type](as_float32(x, op[0].dtype)), op[0])
+    return elementwise(lambda x: _ROUNDINGS[op.type](to_last_bit(x, op[0].dtype)), op[0])

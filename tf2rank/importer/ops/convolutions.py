@@ -9,6 +9,7 @@ from tf2rank.importer.arrays.contraction import einsum
 from tf2rank.importer.arrays.movement import pad, take
 from tf2rank.importer.arrays.reshaping import expand_dims, move_axis, reshape, transpose
 from tf2rank.importer.arrays.windows import Slide, for_each_image, lengths_of, slide, windows
+from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import Refusal
 from tf2rank.importer.registry import Op, lowers
 from tf2rank.importer.values import sizes
@@ -81,6 +82,7 @@ def _convolution(op: Op, kernel: Operand) -> Operand:
         slides = _slides(op, lengths_of(value, range(-count - 1, -1)), lengths_of(kernel, range(count)))
         result = convolved(reshape(value, [sizes.product(batch), *image]), kernel, slides)
         result = reshape(result, [*batch, *result.shape[1:]])
+    result = kept_exact(op, result)
     return move_axis(result, result.rank - 1, -count - 1) if _has_channels_first(op) else result
 
 
@@ -118,7 +120,7 @@ def transposed_convolution(op: Op) -> Value:
     assert isinstance(groups, int)
     grouped = reshape(kernel, [*kernel_sizes, depth, groups, filters // groups])
     swapped = transpose(grouped, [*range(count), count + 2, count + 1, count])
-    result = convolved(value, reshape(swapped, [*kernel_sizes, filters // groups, channels]), slides)
+    result = kept_exact(op, convolved(value, reshape(swapped, [*kernel_sizes, filters // groups, channels]), slides))
     return move_axis(result, result.rank - 1, 1) if _has_channels_first(op) else result
 
 

@@ -62,9 +62,6 @@ def _own_rows(op: Op, values: Computed, ids: Computed, axis: int, batch_dims: in
         positions = settled(Computed(ids.node, ids.axes[-1:], ids.dtype))
         if isinstance(positions, Known) and positions.array.tolist() == list(range(part.fixed_length)):
             return values
-        if isinstance(positions, Known) and op.frame.context.list_probe[1] < 2 and not positions.array.any():
-            op.frame.context.pads_by_repeating = True
-            return values
     raise CrossRow("gathers along the batch or list")
 
 

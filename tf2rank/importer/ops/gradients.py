@@ -10,6 +10,7 @@ from tf2rank.importer.arrays.movement import take_or
 from tf2rank.importer.arrays.reduction import reduce
 from tf2rank.importer.arrays.reshaping import axis_number, expand_dims
 from tf2rank.importer.ops.arithmetic import channel_axis
+from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.ops.slices import selectors
 from tf2rank.importer.refusal import CrossRow
 from tf2rank.importer.registry import Op, Outputs, lowers
@@ -63,7 +64,7 @@ def of_result(op: Op) -> Value:
 @lowers("BiasAddGrad")
 def of_bias(op: Op) -> Value:
     rank = op[0].rank
-    return reduce(op[0], "sum", [axis for axis in range(rank) if axis != channel_axis(op, rank)])
+    return kept_exact(op, reduce(op[0], "sum", [axis for axis in range(rank) if axis != channel_axis(op, rank)]))
 
 
 @lowers("ConcatOffset")

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tf2rank.importer.arrays import formulas
-from tf2rank.importer.arrays.elementwise import as_float32, both, compare, elementwise, select
+from tf2rank.importer.arrays.elementwise import both, compare, elementwise, select
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.reshaping import reshape
 from tf2rank.importer.ops.arithmetic import of_batch_size
 from tf2rank.importer.registry import Op, lowers, lowers_on
@@ -41,7 +42,7 @@ _TESTS: dict[str, Callable[[Node], Node]] = {
 
 @lowers(*_TESTS)
 def classify(op: Op) -> Value:
-    return elementwise(lambda x: _TESTS[op.type](as_float32(x, op[0].dtype)), op[0], dtype="bool")
+    return elementwise(lambda x: _TESTS[op.type](to_last_bit(x, op[0].dtype)), op[0], dtype="bool")
 
 
 @lowers("LogicalAnd")

@@ -6,7 +6,8 @@ import numpy as np
 
 from tf2rank.importer.arrays import formulas
 from tf2rank.importer.arrays.casting import cast
-from tf2rank.importer.arrays.elementwise import add, as_float32, elementwise, maximum, minimum, multiply
+from tf2rank.importer.arrays.elementwise import add, elementwise, maximum, minimum, multiply
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.reduction import reduce
 from tf2rank.importer.arrays.reshaping import axis_number
 from tf2rank.importer.refusal import Refusal
@@ -50,7 +51,7 @@ def fake_quantise(op: Op) -> Value:
 
     def level(x: Node, lowest: Node, factor: Node, level_of_zero: Node) -> Node:
         scaled = (x - lowest) / factor if divides else (x - lowest) * factor
-        return call("floor", as_float32(scaled - level_of_zero + 0.5, "float32"))
+        return call("floor", to_last_bit(scaled - level_of_zero + 0.5, "float32"))
 
     divides = op.type == "FakeQuantWithMinMaxVars"
     constants = (low, step if divides else inverse, np.floor(-low * inverse + 0.5))
@@ -77,7 +78,7 @@ def quantise_and_dequantise(op: Op) -> Value:
     is_half_up = op.attrs.get("round_mode") == b"HALF_UP"
     rounding: Callable[[Node], Node] = formulas.round_half_up if is_half_up else formulas.round_half_to_even
     scaled = multiply(value, known(np.minimum(from_low, from_high), dtype))
-    return multiply(elementwise(lambda x: cellwise(rounding, as_float32(x, dtype)), scaled), known(step, dtype))
+    return multiply(elementwise(lambda x: cellwise(rounding, to_last_bit(x, dtype)), scaled), known(step, dtype))
 
 
 def _observed_limits(op: Op) -> list[Array]:

@@ -15,6 +15,7 @@ from tf2rank.importer.arrays.reduction import finite_neutral, reduce
 from tf2rank.importer.arrays.reshaping import reshape
 from tf2rank.importer.arrays.row_offsets import split_row_offset
 from tf2rank.importer.ops.gathers import gathered
+from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.registry import Op, lowers
 from tf2rank.importer.values import sizes
@@ -66,6 +67,7 @@ def _segments(op: Op, kind: str, data: Operand, ids: Operand, count: Length | No
     else:
         members = select(is_member, reshape(data, [rows, 1, item_count, *rest]), known(fill, dtype))
     result = reduce(members, aggregator, [2])
+    result = kept_exact(op, result) if aggregator in ("sum", "prod") else result
 
     item_counts = reduce(cast(is_member, dtype), "sum", [2])
     if kind in ("Mean", "SqrtN"):

@@ -37,6 +37,7 @@ class RowPart:
 
 
 BATCH = RowPart("batch")
+EXAMPLES = RowPart("list")  # the documents in lists of any length
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class Entries:
     slots: tuple[Dim | Positions, ...]  # the parts of `places` along which rows do not run
     mask: Node | None = None
     filled: Axis | None = None  # each index of this axis that had no entry has got one, with the value's `filler`
-    is_deduplicated: bool = False  # TensorFlow has dropped repeats here, which it will put back before it reduces
+    # The values whose repeats TensorFlow has dropped here. It will put them back before it reduces.
+    deduplicated: Node | None = None
 
     @property
     def length(self) -> Length:

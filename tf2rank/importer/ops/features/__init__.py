@@ -5,6 +5,7 @@ from tf2rank.importer.ops.features import (  # noqa: F401
     broadcasts,
     crosses,
     entries,
+    example_lists,
     indicators,
     joins,
     lengths,

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from tf2rank.importer.arrays import gathering
-from tf2rank.importer.arrays.casting import cast
+from tf2rank.importer.arrays.casting import cast, truncated
 from tf2rank.importer.arrays.elementwise import compare, elementwise
 from tf2rank.importer.arrays.layout import as_computed, in_order, require_small
 from tf2rank.importer.arrays.reduction import neutral
@@ -12,6 +12,7 @@ from tf2rank.importer.arrays.reshaping import axis_number, reshape
 from tf2rank.importer.edge.sums import count_of, everywhere, sum_over
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.entries import as_coordinates, segments_of
+from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.registry import Op, Outputs, lowers, lowers_on
 from tf2rank.importer.sparse import (
@@ -26,16 +27,28 @@ from tf2rank.importer.sparse import (
     slots_within,
 )
 from tf2rank.importer.values.axes import Axis, Entries, Positions, RowPart, dims_of, length_of, parts_of
-from tf2rank.importer.values.kinds import INTEGERS, Bounded, Computed, Failed, Known, Operand, Value, filler_of, known
+from tf2rank.importer.values.kinds import (
+    FLOATS,
+    INTEGERS,
+    Bounded,
+    Computed,
+    Failed,
+    Known,
+    Operand,
+    Value,
+    filler_of,
+    known,
+)
 from tf2rank.importer.walker import lowered
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number
 
 
-def reduced(items: Operand, entries: Entries, kept: tuple[Axis, ...], how: str, when_empty: float = 0) -> Computed:
+def reduced(
+    op: Op, items: Operand, entries: Entries, kept: tuple[Axis, ...], how: str, when_empty: float = 0
+) -> Computed:
     """For each index of the kept axes: the "sum", "mean", "sqrtn", "distinct" sum, "max", "min" or "prod"."""
-    if [part for part in parts_of(entries.places) if isinstance(part, RowPart) and part not in parts_of(kept)]:
-        raise CrossRow("reduces across the batch")
+    _require_rows_apart(entries, kept)
     values, slots = along_entries(items, entries), slots_within(entries, kept)
     count, cell = count_of(slots, entries.mask), values.cell
     if how in ("max", "min", "prod"):
@@ -45,9 +58,12 @@ def reduced(items: Operand, entries: Entries, kept: tuple[Axis, ...], how: str, 
         node = _unless_empty(count, build.reduce(node, how, [slot.name for slot in slots]), Number(when_empty), values)
     else:
         node = sum_over(values.node, slots, entries.mask, cell, distinct=how == "distinct")
+    if how in ("sum", "mean", "prod") and values.dtype in INTEGERS:
+        node = as_computed(kept_exact(op, Computed(node, (*kept, *values.axes[1:]), values.dtype))).node
     if how in ("mean", "sqrtn"):
         divisor = build.call("max", count, 1)
         node = node / build.cast(divisor if how == "mean" else build.call("sqrt", divisor), cell)
+        node = node if values.dtype in FLOATS else truncated(node)
     empty: Node = Number(when_empty)
     if entries.filled is not None:
         filler = filler_of(values)
@@ -59,6 +75,11 @@ def reduced(items: Operand, entries: Entries, kept: tuple[Axis, ...], how: str, 
     is_padded = any(isinstance(part, Positions) for part in parts_of(kept)) and not dims_of(kept)
     result = Computed(node, axes, values.dtype, Computed(empty, axes, values.dtype) if is_padded else None)
     return in_order(result) if dims_of(kept) else result
+
+
+def _require_rows_apart(entries: Entries, kept: tuple[Axis, ...]) -> None:
+    if [part for part in parts_of(entries.places) if isinstance(part, RowPart) and part not in parts_of(kept)]:
+        raise CrossRow("reduces across the batch")
 
 
 def _unless_empty(count: Node, node: Node, otherwise: Node, like: Computed) -> Node:
@@ -77,10 +98,10 @@ def _by_segment(op: Op, items: Operand, segments: Coordinates, how: str, count_i
         when_empty = (3.4028234663852886e38 if items.dtype != "float64" else 1.7976931348623157e308) * (
             1 if how == "min" else -1
         )
-    result = reduced(items, entries, (rows,), how, when_empty)
+    result = reduced(op, items, entries, (rows,), how, when_empty)
     if entries.filled is not None and how in ("sum", "mean", "sqrtn") and all(isinstance(p, RowPart) for p in rows):
         unfilled = replace(entries, filled=None)
-        bare = reduced(on_entries(along_entries(items, entries), unfilled), unfilled, (rows,), how)
+        bare = reduced(op, on_entries(along_entries(items, entries), unfilled), unfilled, (rows,), how)
         op.frame.context.unfilled_sums[result.node] = (entries, bare.node)
     return result
 
@@ -137,7 +158,7 @@ def sparse_reduction(op: Op) -> Value:
     indices = op.special(0, Coordinates)
     chosen = {axis_number(axis, len(indices.columns)) for axis in op.integers(3)}
     kept = tuple(axis for number, axis in enumerate(indices.columns) if number not in chosen)
-    result = reduced(op[1], indices.entries, kept, op.type[-3:].lower())
+    result = reduced(op, op[1], indices.entries, kept, op.type[-3:].lower())
     shape = [1 if number in chosen else length_of(axis) for number, axis in enumerate(indices.columns)]
     return reshape(result, shape) if op.attrs["keep_dims"] else result
 
@@ -159,11 +180,11 @@ def _counts(op: Op, ids: Operand, entries: Entries, rows: Axis, first_option: in
     op.check(compare(">=", values, known(0, ids.dtype)), "an id to count is negative")
     hot: Operand = gathering.one_hot(as_computed(cast(values, "int64")), size, weights.dtype)
     if op.attrs.get("binary_output"):
-        return reduced(hot, entries, (rows,), "distinct")
+        return reduced(op, hot, entries, (rows,), "distinct")
     if 0 not in weights.shape:
         column = reshape(weights, [values.shape[0], 1]) if weights.rank == 1 else _flattened(weights, entries)
         hot = elementwise(lambda x, weight: x * weight, hot, column)
-    return reduced(hot, entries, (rows,), "sum")
+    return reduced(op, hot, entries, (rows,), "sum")
 
 
 def _flattened(value: Operand, entries: Entries) -> Operand:
@@ -177,6 +198,7 @@ def count_segments(op: Op) -> Value | None:
     segments, weights = segments_of(op.inputs[0]), op.inputs[2]
     if segments is None or not isinstance(weights, Known) or weights.array.size or op.attrs.get("binary_output"):
         return None
+    _require_rows_apart(segments.entries, segments.columns)
     return RowLengths(row_lengths(RowSplits(segments.entries, segments.columns[0])), segments.columns, weights.dtype)
 
 

@@ -10,13 +10,20 @@ from tf2rank.encoding.interface import POSITION, Step
 from tf2rank.importer.arrays.layout import as_computed
 from tf2rank.importer.edge import cross_hash
 from tf2rank.importer.edge.pending import Encoded
-from tf2rank.importer.edge.pointwise import side_of
+from tf2rank.importer.edge.pointwise import joint_side
 from tf2rank.importer.edge.recover import step_of
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.entries import as_coordinates
 from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.registry import Op, Outputs, lowers_on
-from tf2rank.importer.sparse import RowSplits, along_entries, as_step, axis_of, sparse_parts
+from tf2rank.importer.sparse import (
+    RowSplits,
+    along_entries,
+    as_step,
+    axis_of,
+    side_along,
+    sparse_parts,
+)
 from tf2rank.importer.values.axes import Axis, Dim, Entries, Positions, dims_of, is_plain
 from tf2rank.importer.values.kinds import Computed, Failed, Operand, Value
 from tf2rank.ir import build
@@ -33,7 +40,7 @@ class _Column:
 
 def _listed(values: Operand, entries: Entries, rows: Axis) -> _Column:
     items = along_entries(values, entries)
-    return _Column(as_step(items, entries, rows), side_of([items.node, entries.mask or items.node]), rows, True)
+    return _Column(as_step(items, entries, rows), side_along(items, entries.slots, entries.mask), rows, True)
 
 
 def _dense(value: Operand) -> _Column:
@@ -95,7 +102,7 @@ def ragged_cross(op: Op) -> Outputs | None:
 
 
 def _side(columns: Sequence[_Column]) -> Side:
-    return Side(sum({bit for column in columns for bit in (column.side & Side.QUERY, column.side & Side.DOCUMENT)}))
+    return joint_side(column.side for column in columns)
 
 
 def _slot(step: Step, count: int, side: Side, suffix: str) -> tuple[Dim | Positions, ...]:

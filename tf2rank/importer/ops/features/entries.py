@@ -265,7 +265,7 @@ def unique(op: Op) -> Outputs:
     entries = entries_along(values.axes[0])
     if not any(isinstance(part, RowPart) for part in parts_of(entries.places)):
         raise Refusal("the number of its results depends on the input, and Vespa needs fixed sizes. Remove it.")
-    distinct = replace(entries, is_deduplicated=True)
+    distinct = replace(entries, deduplicated=values.node)
     restore = Coordinates(entries, ((distinct,),), is_matrix=False)
     return [on_entries(along_entries(values, entries), distinct), restore]
 

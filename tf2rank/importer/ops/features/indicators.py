@@ -10,7 +10,6 @@ from tf2rank.importer.arrays.layout import as_computed, require_small
 from tf2rank.importer.arrays.reshaping import reshape, transpose
 from tf2rank.importer.edge.bounds import bounds
 from tf2rank.importer.edge.pending import Encoded
-from tf2rank.importer.edge.pointwise import side_of
 from tf2rank.importer.edge.recover import constant_step
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.bags import reduced
@@ -23,11 +22,13 @@ from tf2rank.importer.sparse import (
     Coordinates,
     RowSplits,
     along_entries,
+    as_list,
     as_step,
     entries_in,
     list_entries,
     on_entries,
     placed,
+    side_along,
 )
 from tf2rank.importer.values.axes import Axis, Entries, is_plain, length_of
 from tf2rank.importer.values.kinds import Computed, Failed, Known, Operand, Value, known
@@ -83,7 +84,7 @@ def _one_hot(op: Op, shape_input: int, dtype: str) -> Computed:
 def weighted_indicator(op: Op) -> Value:
     rows, weights = op.special(0, _IndexedById).rows, op[1]
     weighted = _weighted(_one_hot(op, 2, weights.dtype), along_entries(weights, rows.entries))
-    return reduced(weighted, rows.entries, rows.columns, "sum")
+    return reduced(op, weighted, rows.entries, rows.columns, "sum")
 
 
 @lowers_on(_IndexedById, "SparseToDense")
@@ -93,8 +94,8 @@ def indicator(op: Op) -> Value | None:
         if not op.special(0, _IndexedById).is_distinct or not isinstance(op[3], Known) or op.array(3) != 0:
             return None
         weighted = _weighted(_one_hot(op, 1, marks.dtype), along_entries(marks, rows.entries))
-        return reduced(weighted, rows.entries, rows.columns, "sum")
-    present = reduced(_one_hot(op, 1, "bool"), rows.entries, rows.columns, "distinct")
+        return reduced(op, weighted, rows.entries, rows.columns, "sum")
+    present = reduced(op, _one_hot(op, 1, "bool"), rows.entries, rows.columns, "distinct")
     return select(present, Computed(marks.node, (), marks.dtype), op[3])
 
 
@@ -126,7 +127,7 @@ def product(op: Op) -> Value | None:
         return None
     table = transpose(op[3], [1, 0]) if op.attrs["adjoint_b"] else op[3]
     weighted = _weighted(gathered(op, table, indices.ids, 0), along_entries(op[1], indices.rows.entries))
-    return reduced(weighted, indices.rows.entries, indices.rows.columns, "sum")
+    return reduced(op, weighted, indices.rows.entries, indices.rows.columns, "sum")
 
 
 def _weighted(rows: Operand, weights: Operand) -> Operand:
@@ -142,8 +143,7 @@ def sparse_counts(op: Op) -> Outputs | None:
     weights = op[len(op.inputs) - 1]
     if not entries.slots and entries.mask is None and 0 in weights.shape and op.attrs["maxlength"] > 0:
         return _single_counts(op, ids, rows, weights.dtype)
-    step = as_step(ids, entries, rows)
-    step = step if step.is_list else steps.make("to_list", step)
+    step = as_list(as_step(ids, entries, rows))
     span, size = bounds(step), op.attrs["maxlength"]
     if size <= 0 and span is not None and span[1] < op.attrs["minlength"]:
         size = op.attrs["minlength"]
@@ -154,7 +154,7 @@ def sparse_counts(op: Op) -> Outputs | None:
     op.check(compare(">=", ids, known(0, ids.dtype)), "an id to count is negative")
     if span is None or span[1] >= size:
         step = steps.make("keep", step, steps.make("less", step, constant_step(size, step.dtype)))
-    side = side_of([ids.node, entries.mask or ids.node])
+    side = side_along(ids, entries.slots, entries.mask)
     distinct = Encoded(steps.make("unique", step), {}, side)
     listed = list_entries(distinct, [rows])
     counts = Number(1) if op.attrs["binary_output"] else Encoded(steps.make("tally", step), {}, side)

@@ -6,13 +6,23 @@ from dataclasses import dataclass, replace
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import POSITION
 from tf2rank.importer.edge.pending import Encoded
-from tf2rank.importer.edge.pointwise import side_of
+from tf2rank.importer.edge.pointwise import joint_side
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.to_dense import reads_positions
 from tf2rank.importer.ops.slices import selectors
 from tf2rank.importer.refusal import CrossRow, Problem
 from tf2rank.importer.registry import Op, Outputs, lowers_on
-from tf2rank.importer.sparse import Coordinates, RowSplits, along_entries, as_step, axis_of, entries_in, sparse_parts
+from tf2rank.importer.sparse import (
+    Coordinates,
+    RowSplits,
+    along_entries,
+    as_list,
+    as_step,
+    axis_of,
+    entries_in,
+    side_along,
+    sparse_parts,
+)
 from tf2rank.importer.values.axes import BATCH, Axis, Entries, Positions, dims_of, length_of
 from tf2rank.importer.values.kinds import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.values.sizes import Size, divide
@@ -21,9 +31,9 @@ from tf2rank.importer.values.sizes import Size, divide
 def _appended(lists: Sequence[tuple[Operand, Entries]], rows: Axis) -> Encoded:
     values = [along_entries(items, entries) for items, entries in lists]
     each = [as_step(value, entries, rows) for value, (_, entries) in zip(values, lists, strict=True)]
-    step = steps.make("append", *(step if step.is_list else steps.make("to_list", step) for step in each))
-    nodes = [*(value.node for value in values), *(entries.mask for _, entries in lists if entries.mask is not None)]
-    return Encoded(step, dims_of(values[0].axes[1:]), side_of(nodes))
+    step = steps.make("append", *map(as_list, each))
+    sides = (side_along(value, entries.slots, entries.mask) for value, (_, entries) in zip(values, lists, strict=True))
+    return Encoded(step, dims_of(values[0].axes[1:]), joint_side(sides))
 
 
 def _entries(items: Encoded, rows: Axis, layout: Hashable) -> Entries:
@@ -52,7 +62,8 @@ def sparse_head(op: Op) -> Outputs | None:
         return None
     reads_positions(op, entries)
     values = along_entries(op[1], entries)
-    items = Encoded(steps.make("head", as_step(values, entries, rows), length=size[1]), {}, values.node.side)
+    side = side_along(values, entries.slots)
+    items = Encoded(steps.make("head", as_step(values, entries, rows), length=size[1]), {}, side)
     return sparse_parts(items, values.dtype, _entries(items, rows, ("head", size[1])))
 
 

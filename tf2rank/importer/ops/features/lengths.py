@@ -6,6 +6,7 @@ from tf2rank.encoding.interface import Step
 from tf2rank.importer.arrays.broadcasting import align, axes_for
 from tf2rank.importer.edge.fields import root_list
 from tf2rank.importer.edge.pending import POSITION_NUMBER, ROW_NUMBER, Present
+from tf2rank.importer.edge.places import PLACE, SYMBOLS
 from tf2rank.importer.ops.features.to_dense import reads_positions
 from tf2rank.importer.ops.slices import selectors
 from tf2rank.importer.refusal import CrossRow, Problem
@@ -21,7 +22,7 @@ from tf2rank.importer.sparse import (
     row_lengths,
 )
 from tf2rank.importer.values import sizes
-from tf2rank.importer.values.axes import BATCH, Entries, Positions, RowPart, length_of, parts_of
+from tf2rank.importer.values.axes import BATCH, EXAMPLES, Entries, Positions, RowPart, length_of, parts_of
 from tf2rank.importer.values.kinds import INTEGERS, Bounded, Computed, Known, Value, known
 from tf2rank.ir.nodes import Node, Number
 
@@ -37,7 +38,9 @@ def cast_count(op: Op) -> Value | None:
     value = op.inputs[0]
     assert isinstance(value, Computed)
     is_count = (
-        isinstance(value, RowLengths) or isinstance(value.node, Present) or value.node in (ROW_NUMBER, POSITION_NUMBER)
+        isinstance(value, RowLengths)
+        or isinstance(value.node, Present)
+        or value.node in (ROW_NUMBER, POSITION_NUMBER, *SYMBOLS)
     )
     is_widened = value.dtype in INTEGERS and op.attrs["DstT"] in ("int32", "int64")
     return replace(value, dtype=op.attrs["DstT"]) if is_count and is_widened else None
@@ -127,6 +130,8 @@ def count_up(op: Op) -> Value | None:
         return RowSplits(entries_along(axis), axis)
     if axis == (BATCH,):
         return Computed(ROW_NUMBER, (axis,), op[0].dtype)
+    if axis == (EXAMPLES,) and op.frame.context.has_example_lists:
+        return Computed(PLACE, (axis,), op[0].dtype)
     if len(axis) == 1 and isinstance(axis[0], Positions):
         return Computed(POSITION_NUMBER, (axis,), op[0].dtype, op.failure("it numbers the padding of lists."))
     entries = entries_along(axis)

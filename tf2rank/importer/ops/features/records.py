@@ -1,27 +1,27 @@
 """Parsing serialized records. Each feature becomes a named input, and the parsing itself is left to the encoder."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from tf2rank.encoding.interface import POSITION, Feature, RecordFormat, Step
+from tf2rank.encoding.interface import POSITION, Feature, RecordFormat
 from tf2rank.importer.arrays.layout import as_computed, plain_axes, require_small
-from tf2rank.importer.arrays.movement import stack
+from tf2rank.importer.assumptions import record_key
 from tf2rank.importer.edge.pending import Encoded, Present
 from tf2rank.importer.edge.recover import exact_step
+from tf2rank.importer.readings import common_feature, is_same_reading, reading_of
 from tf2rank.importer.refusal import Refusal
-from tf2rank.importer.registry import Op, Outputs, lowers, lowers_on
+from tf2rank.importer.registry import Op, Outputs, lowers
 from tf2rank.importer.sparse import ragged_components, sparse_components
-from tf2rank.importer.values.axes import BATCH, Axis, Positions, RowPart, dims_of
+from tf2rank.importer.values.axes import Axis, Positions, dims_of
 from tf2rank.importer.values.kinds import Computed, Value, known, numpy_dtype
-from tf2rank.ir.nodes import Number, Side
+from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 
 Part = Literal["features", "context", "feature_lists"]
-_LIST_PART = "list part"  # a step that stands for the records inside an ExampleListWithContext
+LIST_PART = "list part"  # a step that stands for the records inside an ExampleListWithContext
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,13 @@ class _Records:
         context, axes = self.op.frame.context, plain_axes(shape)
         side = self.side or context.side_of(name)
         feature = Feature(name, dtype, tuple(shape), side, source=self.source, part=self.part, key=name)
-        return context.add_feature(replace(feature, **details), dims_of(axes)), axes  # type: ignore[arg-type]
+        feature = replace(feature, **details)  # type: ignore[arg-type]
+        if readings := context.assumed.readings.get(record_key(feature)):
+            common = common_feature(readings)
+            values = context.add_feature(common, dims_of(plain_axes(common.shape)))
+            if any(is_same_reading(feature, reading) for reading in readings):
+                return Encoded(reading_of(values.step, feature), dims_of(axes), side), axes
+        return context.add_feature(feature, dims_of(axes)), axes
 
     def dense(self, key: bytes, dtype: str, shape: Sequence[int | None], default: Array) -> Computed:
         sizes = [size for size in shape if size is not None]
@@ -76,12 +82,12 @@ class _Records:
         return [self.dense(*spec, self.op.array(first_default + number)) for number, spec in enumerate(specs)]
 
 
-def _records(op: Op, record_format: RecordFormat, part: Part) -> _Records:
+def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
     serialized, context = op[0], op.frame.context
     step = exact_step(serialized.node, "string") if isinstance(serialized, Computed) else None
-    if not isinstance(serialized, Computed) or step is None or step.op not in ("feature", _LIST_PART) or step.width > 1:
+    if not isinstance(serialized, Computed) or step is None or step.op not in ("feature", LIST_PART) or step.width > 1:
         raise Refusal("it parses something other than an input of the signature. Pass the records straight to it.")
-    if step.op == _LIST_PART:
+    if step.op == LIST_PART:
         source, part = step.options["source"], step.options["part"]
         return _Records(op, source, part, serialized.axes, Side.QUERY if part == "context" else None)
     source = step.options["name"]
@@ -98,14 +104,14 @@ def _keys(op: Op, first: int, count: int) -> list[bytes]:
 
 @lowers("ParseExample")
 def parse_example(op: Op) -> Outputs:
-    records, sparse, dense = _records(op, "Example", "features"), op.attrs["Nsparse"], op.attrs["Ndense"]
+    records, sparse, dense = records_of(op, "Example", "features"), op.attrs["Nsparse"], op.attrs["Ndense"]
     outputs = records.sparse(_keys(op, 2, sparse), op.attrs["sparse_types"])
     return outputs + records.all_dense(_keys(op, 2 + sparse, dense), "Tdense", "dense_shapes", 2 + sparse + dense)
 
 
 @lowers("ParseExampleV2")
 def parse_example_v2(op: Op) -> Outputs:
-    records = _records(op, "Example", "features")
+    records = records_of(op, "Example", "features")
     return [
         *records.sparse(op.array(2).tolist(), op.attrs["sparse_types"]),
         *records.all_dense(op.array(3).tolist(), "Tdense", "dense_shapes", 5),
@@ -115,7 +121,7 @@ def parse_example_v2(op: Op) -> Outputs:
 
 @lowers("ParseSingleExample")
 def parse_single_example(op: Op) -> Outputs:
-    records = _records(op, "Example", "features")
+    records = records_of(op, "Example", "features")
     outputs = records.sparse(op.attrs["sparse_keys"], op.attrs["sparse_types"])
     return outputs + records.all_dense(op.attrs["dense_keys"], "Tdense", "dense_shapes", 1)
 
@@ -147,7 +153,7 @@ def _nested_lists(op: Op, count: int) -> list[Value]:
 
 @lowers("ParseSequenceExampleV2")
 def parse_sequence_example_v2(op: Op) -> Outputs:
-    context = _records(op, "SequenceExample", "context")
+    context = records_of(op, "SequenceExample", "context")
     return [
         *context.sparse(op.array(2).tolist(), op.attrs["context_sparse_types"]),
         *context.all_dense(op.array(3).tolist(), "Tcontext_dense", "context_dense_shapes", 9),
@@ -160,7 +166,7 @@ def parse_sequence_example_v2(op: Op) -> Outputs:
 
 @lowers("ParseSequenceExample")
 def parse_sequence_example(op: Op) -> Outputs:
-    context, keys = _records(op, "SequenceExample", "context"), op.attrs["feature_list_dense_keys"]
+    context, keys = records_of(op, "SequenceExample", "context"), op.attrs["feature_list_dense_keys"]
     optional = [key in op.attrs["feature_list_dense_missing_assumed_empty"] for key in keys]
     return [
         *context.sparse(op.attrs["context_sparse_keys"], op.attrs["context_sparse_types"]),
@@ -172,7 +178,7 @@ def parse_sequence_example(op: Op) -> Outputs:
 
 @lowers("ParseSingleSequenceExample")
 def parse_single_sequence_example(op: Op) -> Outputs:
-    context = _records(op, "SequenceExample", "context")
+    context = records_of(op, "SequenceExample", "context")
     counts = [
         op.attrs[name] for name in ("Ncontext_sparse", "Ncontext_dense", "Nfeature_list_sparse", "Nfeature_list_dense")
     ]
@@ -183,63 +189,3 @@ def parse_single_sequence_example(op: Op) -> Outputs:
         *_sparse_feature_lists(op, context, nested),
         *_feature_lists(op, context, lists, [key in op.array(1).tolist() for key in lists])[: len(lists)],
     ]
-
-
-class _ListSize(Number):
-    """How many examples each list is taken to have. The batch's longest is taken to have `longest`."""
-
-    __slots__ = ("longest",)
-
-    def __init__(self, size: int, longest: int) -> None:
-        super().__init__(size)
-        self.longest = longest
-
-
-@lowers("DecodeProtoV2")
-def decode_example_list(op: Op) -> Outputs:
-    names = op.attrs["field_names"]
-    if not op.attrs["message_type"].endswith(b"ExampleListWithContext") or not {*names} <= {b"context", b"examples"}:
-        raise Refusal("of all messages it can decode only ExampleListWithContext. Decode others before the model.")
-    records = _records(op, "ExampleListWithContext", "features")
-    if records.rows != ((BATCH,),):
-        raise Refusal("its records must be a batch of lists. Give the input the shape [None].")
-    longest, size = op.frame.context.list_probe
-    fields: list[Value] = []
-    sizes = []
-    for name in names:
-        is_context = name == b"context"
-        options = {"source": records.source, "part": "context" if is_context else "features"}
-        node = Encoded(Step(_LIST_PART, (), "string", options=options), {}, Side.QUERY if is_context else Side.DOCUMENT)
-        fields.append(Computed(node, ((BATCH,), () if is_context else (RowPart("list", longest),)), "string"))
-        sizes.append(Computed(Number(1) if is_context else _ListSize(size, longest), records.rows, "int32"))
-    return [stack(sizes, 1), *fields]
-
-
-@lowers_on(Computed, "Max")
-def longest_list(op: Op) -> Value | None:
-    value = op.inputs[0]
-    if isinstance(value, Computed) and isinstance(value.node, _ListSize) and math.prod(op.array(1).shape) == value.rank:
-        return known(np.full([1] * value.rank * op.attrs["keep_dims"], value.node.longest), value.dtype)
-    return None
-
-
-@lowers_on(Computed, "Pad", "PadV2", "Slice")
-def with_list_size(op: Op) -> Value | None:
-    """A parser with a list_size cuts or pads the lists of examples. The encoder does that in its place."""
-    examples = op.inputs[0]
-    if not isinstance(examples, Computed) or not isinstance(examples.node, Encoded) or examples.rank != 2:
-        return None
-    step, length = examples.node.step, examples.shape[1]
-    if step.op != _LIST_PART or step.options["part"] == "context" or not isinstance(length, int):
-        return None
-    match op.type, op.lengths(1), op.lengths(2) if len(op.inputs) > 2 else [b""]:
-        case "Slice", [0, 0], [rows, int(size)] if rows in (-1, BATCH.length) and 0 < size < length:
-            pass
-        case "Pad" | "PadV2", [0, 0, 0, int(added)], padding if list[object](padding) == [b""]:
-            size = length + added
-        case _:
-            return None
-    require_small([size])
-    inputs, source = op.frame.context.inputs, step.options["source"]
-    inputs[source] = replace(inputs[source], list_size=size)
-    return Computed(examples.node, (examples.axes[0], (RowPart("list", size),)), "string")

@@ -8,18 +8,27 @@ import numpy as np
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
 from tf2rank.importer.arrays.broadcasting import align
-from tf2rank.importer.arrays.elementwise import as_float32
+from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.layout import as_computed, settled
 from tf2rank.importer.arrays.movement import fixed_length, take
 from tf2rank.importer.arrays.reshaping import axis_number, expand_dims
 from tf2rank.importer.edge.pending import Encoded
-from tf2rank.importer.edge.pointwise import in_encoder, side_of
+from tf2rank.importer.edge.pointwise import in_encoder
 from tf2rank.importer.edge.recover import constant_step, exact_step, step_of
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.entries import segments_of
 from tf2rank.importer.refusal import Refusal
 from tf2rank.importer.registry import Op, Outputs, lowers, lowers_on
-from tf2rank.importer.sparse import Coordinates, RowSplits, along_entries, as_step, ragged_components, sparse_components
+from tf2rank.importer.sparse import (
+    Coordinates,
+    RowSplits,
+    along_entries,
+    as_list,
+    as_step,
+    ragged_components,
+    side_along,
+    sparse_components,
+)
 from tf2rank.importer.values.axes import RowPart, parts_of
 from tf2rank.importer.values.kinds import Computed, Operand, Value
 from tf2rank.ir import build
@@ -28,6 +37,7 @@ from tf2rank.ir.nodes import If, Node, Number
 
 def pointwise(step_op: str, *values: Operand, **options: Any) -> Operand:
     nodes, axes = align(values)
+    nodes = [to_last_bit(node, value.dtype, with_sign_of_zero=True) for node, value in zip(nodes, values, strict=True)]
     node = in_encoder(step_op, nodes, [value.dtype for value in values], **options)
     return settled(Computed(node, axes, node.step.dtype))
 
@@ -162,8 +172,8 @@ def encode(op: Op) -> Value | None:
 def _of_each_row(op: Op, splits: RowSplits, items: Operand, make: Callable[[Step], Step]) -> Encoded:
     entries = entries_of(op, items, splits)
     values = along_entries(items, entries)
-    step, side = as_step(values, entries, splits.rows), side_of([values.node, entries.mask or values.node])
-    return Encoded(make(step if step.is_list else steps.make("to_list", step)), {}, side)
+    step, side = as_step(values, entries, splits.rows), side_along(values, entries.slots, entries.mask)
+    return Encoded(make(as_list(step)), {}, side)
 
 
 def _joined(op: Op, items: Operand, splits: RowSplits, separator: bytes) -> Computed:
@@ -193,7 +203,7 @@ def ngrams(op: Op) -> Outputs:
 def bucketize(op: Op) -> Value:
     value = as_computed(op[0])
     boundaries = np.array(op.attrs["boundaries"], np.float32)
-    number = as_float32(value.node, value.dtype)
+    number = to_last_bit(value.node, value.dtype)
     if not value.dtype.startswith("float"):  # TensorFlow compares an integer with the boundaries as a float
         number = as_computed(op.run("Cast", value, DstT="float32")).node
     node = build.cast(build.cellwise(lambda x: _bucket(x, boundaries.tolist(), 0), number), "double")

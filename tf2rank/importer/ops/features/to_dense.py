@@ -12,8 +12,8 @@ from tf2rank.importer.arrays.layout import as_computed, in_order, plain_axes, re
 from tf2rank.importer.arrays.movement import stack, take_or
 from tf2rank.importer.arrays.reshaping import axis_number, reshape
 from tf2rank.importer.edge.pending import Encoded
-from tf2rank.importer.edge.pointwise import side_of
-from tf2rank.importer.edge.recover import exact_step, step_of
+from tf2rank.importer.edge.pointwise import joint_side
+from tf2rank.importer.edge.recover import exact_step
 from tf2rank.importer.edge.sums import count_of, everywhere
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.entries import as_coordinates, segments_of
@@ -23,10 +23,13 @@ from tf2rank.importer.sparse import (
     Coordinates,
     RowSplits,
     along_entries,
+    as_list,
     as_step,
     dense_shape,
+    items_as_step,
     list_entries,
     row_lengths,
+    side_along,
     slots_within,
     uniform_length,
 )
@@ -112,13 +115,15 @@ def to_fixed(op: Op, padded: Computed, length: int, truncate: bool) -> Computed:
     if filler is None or filler.width != 1 or dims_of(padded.axes[:2]) or len(padded.axes[1]) != 1:
         raise Refusal("it pads lists with something other than one constant. Use a constant default value.")
     require_small([length])
-    step = step_of(padded.node, padded.dtype, dims_of(padded.axes))
+    step = items_as_step(padded.node, padded.dtype, dims_of(padded.axes), padded.axes[1])
     padding = steps.run(filler, {}).values[0, 0, ...]
     fixed = steps.make(
         "to_fixed", step, length=length, padding=padding, truncate=truncate, what=f"the list at node {op.path!r}"
     )
     axes = plain_axes([length, *(size for size in padded.shape[2:] if isinstance(size, int))])
-    return Computed(Encoded(fixed, dims_of(axes), padded.node.side), (padded.axes[0], *axes), padded.dtype)
+    return Computed(
+        Encoded(fixed, dims_of(axes), side_along(padded, padded.axes[1])), (padded.axes[0], *axes), padded.dtype
+    )
 
 
 def _row_splits(op: Op) -> RowSplits:
@@ -137,8 +142,8 @@ def compacted(op: Op, items: Operand, splits: RowSplits) -> tuple[Operand, Entri
     if entries.mask is None and entries.filled is None and len(slots) <= 1:
         return items, replace(entries, places=(splits.rows, tuple(slots)))
     values = along_entries(items, entries)
-    side = side_of([values.node, entries.mask or values.node])
-    node = Encoded(as_step(values, entries, splits.rows), dims_of(values.axes[1:]), side)
+    side = side_along(values, entries.slots, entries.mask)
+    node = Encoded(as_list(as_step(values, entries, splits.rows)), dims_of(values.axes[1:]), side)
     listed = list_entries(node, [splits.rows])
     return Computed(node, ((listed,), *values.axes[1:]), values.dtype), listed
 
@@ -200,7 +205,8 @@ def padded_axis(value: Value) -> int | None:
 
 def with_list(value: Computed, node: Encoded, positions: Positions) -> Computed:
     axes = (value.axes[0], (positions,), *value.axes[2:])
-    filler = replace(value.filler, axes=axes) if isinstance(value.filler, Computed) else value.filler
+    filler = filler_of(value)
+    filler = replace(filler, axes=axes) if isinstance(filler, Computed) else filler
     return Computed(node, axes, value.dtype, filler)
 
 
@@ -213,10 +219,10 @@ def join_lists(op: Op) -> Value | None:
     if values[0].rank != 2 or axis_number(op.integer(-1), 2) != 1:
         return None
     padded = [value for value in values if not is_plain(value.axes[1])]
-    fillers = {getattr(getattr(value.filler, "node", None), "value", value) for value in padded}
-    if len(fillers) > 1 or any(dims_of(value.axes[:1]) or len(value.axes[1]) > 1 for value in padded):
+    fillers = {getattr(getattr(filler_of(value), "node", None), "value", value) for value in padded}
+    if len(fillers) > 1 or any(dims_of(value.axes[:1]) or padded_axis(value) != 1 for value in padded):
         return None
-    lists = [step_of(value.node, value.dtype, dims_of(value.axes)) for value in values]
-    step = steps.make("append", *(each if each.is_list else steps.make("to_list", each) for each in lists))
-    side = side_of([value.node for value in values])
+    lists = [items_as_step(value.node, value.dtype, dims_of(value.axes), value.axes[1]) for value in values]
+    step = steps.make("append", *map(as_list, lists))
+    side = joint_side(side_along(value, value.axes[1]) for value in values)
     return with_list(padded[0], Encoded(step, {}, side), Positions(POSITION, step, side, layout=step))

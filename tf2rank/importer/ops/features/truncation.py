@@ -5,13 +5,22 @@ from dataclasses import dataclass, replace
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import POSITION
 from tf2rank.importer.edge.pending import Encoded, Lookup
-from tf2rank.importer.edge.recover import step_of
 from tf2rank.importer.ops.features.padded import pads_alike
 from tf2rank.importer.ops.features.to_dense import compacted, padded_axis, require_no_gaps, to_fixed, with_list
 from tf2rank.importer.ops.slices import selectors
 from tf2rank.importer.refusal import CrossRow, Problem
 from tf2rank.importer.registry import Op, Outputs, lowers_on
-from tf2rank.importer.sparse import RowSplits, along_entries, as_step, counted_entries, list_entries, row_lengths
+from tf2rank.importer.sparse import (
+    RowSplits,
+    along_entries,
+    as_list,
+    as_step,
+    counted_entries,
+    items_as_step,
+    list_entries,
+    row_lengths,
+    side_along,
+)
 from tf2rank.importer.values import sizes
 from tf2rank.importer.values.axes import Positions, dims_of
 from tf2rank.importer.values.kinds import Computed, Failed, Known, Value
@@ -76,9 +85,9 @@ def items_in_window(op: Op) -> Value | None:
         return Computed(Lookup(ids.node, rows.node.table), (*ids.axes, *rows.axes[1:]), rows.dtype)
     items, entries = compacted(op, op[0], window.splits)
     values = along_entries(items, entries)
-    step = as_step(values, entries, window.splits.rows)
+    step = as_list(as_step(values, entries, window.splits.rows))
     step = steps.make("head" if window.count > 0 else "tail", step, length=abs(window.count))
-    node = Encoded(step, dims_of(values.axes[1:]), values.node.side)
+    node = Encoded(step, dims_of(values.axes[1:]), side_along(values, entries.slots))
     return Computed(node, ((list_entries(node, [window.splits.rows]),), *values.axes[1:]), values.dtype)
 
 
@@ -93,9 +102,10 @@ def first_of_padded(op: Op) -> Value | None:
             if count > 0 and all(part in (slice(None), slice(None, None, 1)) for part in rest):
                 require_no_gaps(value.axes[1])
                 dims = dims_of(value.axes)
-                step = steps.make("head", step_of(value.node, value.dtype, dims), length=count)
-                positions = Positions(POSITION, step, value.node.side, layout=("head", count))
-                return with_list(value, Encoded(step, dims, value.node.side), positions)
+                step = steps.make("head", items_as_step(value.node, value.dtype, dims, value.axes[1]), length=count)
+                side = side_along(value, value.axes[1])
+                positions = Positions(POSITION, step, side, layout=("head", count))
+                return with_list(value, Encoded(step, dims, side), positions)
     return None
 
 

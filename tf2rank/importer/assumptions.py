@@ -1,0 +1,29 @@
+"""What one import takes as given, because an earlier one found that it matters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tf2rank.encoding.interface import Feature
+from tf2rank.limits import MAX_EXAMPLES
+
+RecordKey: TypeAlias = tuple[str | None, str, str]  # the input that holds the records, the part of a record, the key
+
+
+def record_key(feature: Feature) -> RecordKey:
+    return feature.source, feature.part, feature.key
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    # For a key that is parsed in several ways: those that the outputs need.
+    readings: Mapping[RecordKey, tuple[Feature, ...]] = field(default_factory=dict)
+
+    # The ops whose result has several readers, so that TensorFlow's optimiser leaves them whole.
+    shared_ops: frozenset[str] = frozenset()
+
+    # The least and the most examples in the batch's longest list of them.
+    list_widths: tuple[int, int] = (1, MAX_EXAMPLES)
+
+    # Whether to put a stand-in in the place of what a list is filled up with, to see what else an output reads.
+    hides_repeats: bool = False
