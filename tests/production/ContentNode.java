@@ -56,7 +56,8 @@ class ContentNode {
         supervisor.addMethod(method("ping", request -> SearchProtocol.MonitorReply.newBuilder()
                 .setOnline(true).setActiveDocs(1).setTargetActiveDocs(1).build()));
         supervisor.addMethod(method("search", request -> search(SearchProtocol.SearchRequest.parseFrom(request))));
-        supervisor.addMethod(method("getDocsums", request -> summaries(SearchProtocol.DocsumRequest.parseFrom(request))));
+        supervisor.addMethod(method("getDocsums",
+                request -> summaries(SearchProtocol.DocsumRequest.parseFrom(request))));
         supervisor.listen(new Spec("localhost", port));
     }
 
@@ -80,7 +81,8 @@ class ContentNode {
     private MessageLite search(SearchProtocol.SearchRequest request) {
         Profile profile = deployment.schema(request.getDocumentType()).profile(request.getRankProfile());
         Map<String, Object> inputs = new HashMap<>();
-        for (var input : request.getRankPropertiesList()) inputs.put("query(" + input.getName() + ")", input.getValues(0));
+        for (var input : request.getRankPropertiesList())
+            inputs.put("query(" + input.getName() + ")", input.getValues(0));
         for (var input : request.getTensorRankPropertiesList())
             inputs.put("query(" + input.getName() + ")", TypedBinaryFormat.decode(
                     Optional.empty(), GrowableByteBuffer.wrap(input.getValue().toByteArray())));
@@ -140,7 +142,8 @@ class ContentNode {
         var slime = new Slime();
         Cursor summaries = slime.setObject().setArray("docsums");
         for (ByteString id : request.getGlobalIdsList()) {
-            Document document = documents.values().stream().filter(one -> globalId(one).equals(id)).findAny().orElseThrow();
+            Document document =
+                    documents.values().stream().filter(one -> globalId(one).equals(id)).findAny().orElseThrow();
             Cursor summary = summaries.addObject().setObject("docsum");
             summary.setString("documentid", document.getId().toString());
             // The container picks the fields that the schema puts into the summary.
@@ -153,7 +156,8 @@ class ContentNode {
     private static void write(Cursor summary, String name, FieldValue field) {
         Object value = field.getWrappedValue();
         if (value instanceof Tensor tensor) summary.setData(name, TypedBinaryFormat.encode(tensor));
-        else if (value instanceof Float || value instanceof Double) summary.setDouble(name, ((Number) value).doubleValue());
+        else if (value instanceof Float number) summary.setDouble(name, number);
+        else if (value instanceof Double number) summary.setDouble(name, number);
         else if (value instanceof Number number) summary.setLong(name, number.longValue());
         else summary.setString(name, Objects.toString(value));
     }

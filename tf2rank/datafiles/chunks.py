@@ -190,8 +190,17 @@ def _log(block: Block, layout: Layout, wanted: Wanted, located: Callable[[CellEr
 
     numbers = partial(logs.numbers_of, style=block.style, may_lack=block.origins is not None)
     tensors = partial(logs.tensors_of, style=block.style)
+    features = {
+        name: column(at, tensors if name in wanted.tensors else numbers, 0) for name, at in layout.logged.items()
+    }
+    # A row of a table with neither a feature nor a relevance, such as one of totals, is no hit with all unset.
+    filled = [block.column(at) for at in (*layout.logged.values(), layout.about["relevance"]) if at is not None]
+    for row, cells in enumerate(zip(*filled, strict=True)):
+        if all(is_absent(cell, logs.NUMBER, block.style) for cell in cells):
+            for values in features.values():
+                values[row] = None
     return Log(
-        {name: column(at, tensors if name in wanted.tensors else numbers, None) for name, at in layout.logged.items()},
+        features,
         column(layout.about["relevance"], numbers, None),
         column(layout.about["id"], texts, ""),
         column(layout.about["query"], texts, ""),

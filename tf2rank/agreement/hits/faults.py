@@ -30,7 +30,7 @@ class Gap:
 def gaps_in(rows: HitRows, log: Log, wirings: Mapping[str, Wiring]) -> Iterator[Gap]:
     for name, values in rows.fields.items():
         field = wirings[name].field
-        for source in filter(_may_be_unset, wirings[name].sources):
+        for source in (source for source in wirings[name].sources if _may_be_unset(source, log)):
             if isinstance(values, MappedRows):
                 is_empty = np.broadcast_to(np.bincount(values.rows, minlength=values.row_count) == 0, len(rows))
                 is_id = field.form is Form.LABEL and field.step.dtype != "string"
@@ -48,8 +48,11 @@ def gaps_in(rows: HitRows, log: Log, wirings: Mapping[str, Wiring]) -> Iterator[
             yield Gap(source.feature, is_nan, is_nan=True, is_fatal="float" not in field.step.dtype)
 
 
-def _may_be_unset(source: Source) -> bool:
-    return "attribute(" in source.feature or (source.is_query and source.type.startswith("tensor"))
+def _may_be_unset(source: Source, log: Log) -> bool:
+    """A function or a rank feature that is null has most likely read an unset attribute."""
+    if source.is_query:
+        return source.type.startswith("tensor")
+    return "attribute(" in source.feature or source.feature in log.features
 
 
 def stale_rows(logged: Rows, current: Rows, wiring: Wiring, count: int) -> Array:

@@ -37,7 +37,8 @@ class DeployedSchema {
     final String name;
     final Schema source;
     final boolean isStreamed;
-    final DocumentTypeManager documentTypes;
+    final RankProfileList configs;
+    private final DocumentTypeManager documentTypes;
     private final Deployment deployment;
     private final SchemaInfo schemaInfo;
     private final CompiledQueryProfile defaultQueryProfile;
@@ -57,13 +58,18 @@ class DeployedSchema {
         schemaInfo = new SchemaInfo(schemaConfig.build(), new QrSearchersConfig.Builder().build());
         defaultQueryProfile = deployment.state.getQueryProfiles().getRegistry().compile().findQueryProfile(null);
 
-        RankProfileList all = derived.getRankProfileList();
-        for (var profile : new RankProfilesConfig.Builder().rankprofile(all.getRankProfilesConfig()).build().rankprofile())
-            profiles.put(profile.name(), new Profile(profile, this));
-        for (var file : new RankingExpressionsConfig.Builder().expression(all.getExpressionsConfig()).build().expression())
-            expressionFiles.put(file.name(), file);
-        for (var file : new RankingConstantsConfig.Builder().constant(all.getConstantsConfig()).build().constant())
-            constantFiles.put(file.name(), file);
+        configs = derived.getRankProfileList();
+        new RankProfilesConfig.Builder().rankprofile(configs.getRankProfilesConfig()).build().rankprofile()
+                .forEach(profile -> profiles.put(profile.name(), new Profile(profile, this)));
+        new RankingExpressionsConfig.Builder().expression(configs.getExpressionsConfig()).build().expression()
+                .forEach(file -> expressionFiles.put(file.name(), file));
+        new RankingConstantsConfig.Builder().constant(configs.getConstantsConfig()).build().constant()
+                .forEach(file -> constantFiles.put(file.name(), file));
+    }
+
+    /** If one of a schema's profiles has a global phase, containers load them all. */
+    boolean hasGlobalPhase() {
+        return profiles().stream().anyMatch(profile -> profile.property("vespa.rank.globalphase") != null);
     }
 
     Collection<Profile> profiles() {

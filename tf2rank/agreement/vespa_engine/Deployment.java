@@ -82,10 +82,11 @@ class Deployment {
                 new IllegalArgumentException("no content cluster in services.xml has the document type " + name));
     }
 
-    Model statelessModel(String name) {
-        RankProfileList all = model.rankProfileList();
+    /** A stateless model or a rank profile, as a container loads it. */
+    Model loaded(RankProfileList all, String name) {
         var ours = new RankProfilesConfig.Builder();
-        for (var profile : new RankProfilesConfig.Builder().rankprofile(all.getRankProfilesConfig()).build().rankprofile())
+        var every = new RankProfilesConfig.Builder().rankprofile(all.getRankProfilesConfig()).build();
+        for (var profile : every.rankprofile())
             if (profile.name().equals(name)) ours.rankprofile(new RankProfilesConfig.Rankprofile.Builder(profile));
         Model loaded = files.reader().importFrom(
                 ours.build(),

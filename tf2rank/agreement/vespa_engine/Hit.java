@@ -94,7 +94,8 @@ class Hit extends Context {
             return phase(profile.phase("second") == null ? "first" : "second");
         Matcher attribute = ATTRIBUTE.matcher(feature), labels = TENSOR_FROM.matcher(feature);
         if (attribute.matches()) return attribute(attribute.group(1));
-        if (labels.matches()) return labelled(valueOf(labels.group(2)), labels.group(1), labels.group(3), labels.group(4));
+        if (labels.matches())
+            return labelled(valueOf(labels.group(2)), labels.group(1), labels.group(3), labels.group(4));
         throw new IllegalArgumentException("nothing provides the feature " + feature);
     }
 
@@ -116,7 +117,8 @@ class Hit extends Context {
     private Tensor attribute(String name) {
         FieldValue value = valueOf(name);
         TensorType type = profile.attributeType(name);
-        if (type.rank() > 0) return value == null ? blank(type) : ((TensorFieldValue) value).getTensor().orElse(blank(type));
+        if (type.rank() > 0)
+            return value == null ? blank(type) : ((TensorFieldValue) value).getTensor().orElse(blank(type));
         if (document.getField(name) != null && document.getField(name).getDataType().equals(DataType.BOOL))
             return Tensor.from(value != null && ((BoolFieldValue) value).getBoolean() ? 1 : 0);
         boolean isNumber = value instanceof NumericFieldValue && !isUnset(value);
@@ -140,7 +142,8 @@ class Hit extends Context {
         Tensor.Builder tensor = Tensor.Builder.of(built);
         if (value instanceof WeightedSet<?> set) {
             if (!kind.equals("WeightedSet")) return tensor.build(); // tensorFromLabels does not read one
-            for (var item : set.entrySet()) tensor.cell(TensorAddress.ofLabels(item.getKey().toString()), item.getValue());
+            for (var item : set.entrySet())
+                tensor.cell(TensorAddress.ofLabels(item.getKey().toString()), item.getValue());
         } else if (value instanceof Array<?> items) {
             for (int index = 0; index < items.size(); index++) {
                 var address = new TensorAddress.Builder(built).add(key, items.get(index).toString());

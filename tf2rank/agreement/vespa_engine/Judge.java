@@ -65,9 +65,12 @@ public class Judge {
         Path scratch = Path.of(request.get("scratch").asText());
         try {
             Deployment deployed = on("config server", () -> new Deployment(folder, scratch));
-            return request.get("schema").isNull()
-                    ? on("container", () -> serve(deployed))
-                    : on("content node", () -> rank(deployed));
+            if (request.get("schema").isNull()) return on("container", () -> serve(deployed));
+            DeployedSchema schema = deployed.schema(request.get("schema").asText());
+            ObjectNode answer = on("content node", () -> rank(deployed, schema));
+            stage = "loading the profile for the schema's global phase";
+            if (schema.hasGlobalPhase()) on("container", () -> deployed.loaded(schema.configs, profileName));
+            return answer;
         } catch (Throwable error) {
             error.printStackTrace();
             ObjectNode answer = JSON.createObjectNode().put("stage", stage);
@@ -102,7 +105,7 @@ public class Judge {
     /** As the model-evaluation API binds a request's parameters. */
     private ObjectNode serve(Deployment deployed) {
         stage = "loading the deployed model";
-        Model model = deployed.statelessModel(profileName);
+        Model model = deployed.loaded(deployed.model.rankProfileList(), profileName);
         ObjectNode answer = JSON.createObjectNode();
         ArrayNode rows = answer.putArray(profileName);
         for (JsonNode row : request.get("rows")) {
@@ -121,11 +124,10 @@ public class Judge {
     }
 
     /** The model's own profile, and each that inherits it and changes what its functions read. */
-    private ObjectNode rank(Deployment deployed) throws Exception {
+    private ObjectNode rank(Deployment deployed, DeployedSchema schema) throws Exception {
         stage = "the check of its rank profiles";
-        for (DeployedSchema schema : deployed.schemas())
-            for (Profile profile : schema.profiles()) new RankSetup(profile, schema).check();
-        DeployedSchema schema = deployed.schema(request.get("schema").asText());
+        for (DeployedSchema any : deployed.schemas())
+            for (Profile profile : any.profiles()) new RankSetup(profile, any).check();
         Profile ours = schema.profile(profileName);
         new RankSetup(ours, schema).checkInheritedInputs();
 
@@ -138,7 +140,8 @@ public class Judge {
         return JSON.createObjectNode().set("profiles", answer);
     }
 
-    private void evaluate(DeployedSchema schema, Profile profile, ArrayNode rows, Set<String> changed) throws Exception {
+    private void evaluate(DeployedSchema schema, Profile profile, ArrayNode rows, Set<String> changed)
+            throws Exception {
         boolean isOurs = profile.name.equals(profileName);
         String place = isOurs ? "" : " for the profile " + profile.name;
         for (JsonNode row : request.get("rows")) {

@@ -49,7 +49,8 @@ class Profile {
 
     /** The feature that a phase ranks by: "first", "second" or "global". Null if the phase does not run. */
     String phase(String phase) {
-        String count = property(phase.equals("global") ? "vespa.globalphase.rerankcount" : "vespa.hitcollector.heapsize");
+        String count =
+                property("vespa." + (phase.equals("global") ? "globalphase.rerankcount" : "hitcollector.heapsize"));
         String feature = property("vespa.rank." + phase + "phase");
         if (phase.equals("first")) return feature == null ? "nativeRank" : feature;
         return "0".equals(count) ? null : feature;

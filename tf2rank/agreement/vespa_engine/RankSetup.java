@@ -23,11 +23,11 @@ class RankSetup {
     private static final Set<String> OF_ANY_FIELDS = words("""
             nativeAttributeMatch nativeFieldMatch nativeProximity nativeRank""");
     private static final Set<String> OF_SOMETHING = words("""
-            attribute averageFieldLength bm25_for_labels closeness closest constant debugAttributeWait debugWait distance
-            distanceToPath dotProduct elementwise euclideanDistance flowCompleteness foreach great_circle_distance
-            itemRawScore jaroWinklerDistance onnx onnxModel proximity query queryCompleteness queryTermDocumentFrequency
-            rawScore reverseProximity subqueries tensorFromLabels tensorFromLabelsWithOffset tensorFromStructs
-            tensorFromWeightedSet term termDistance termEditDistance termFieldMd termInfo value""");
+            attribute averageFieldLength bm25_for_labels closeness closest constant debugAttributeWait debugWait
+            distance distanceToPath dotProduct elementwise euclideanDistance flowCompleteness foreach
+            great_circle_distance itemRawScore jaroWinklerDistance onnx onnxModel proximity query queryCompleteness
+            queryTermDocumentFrequency rawScore reverseProximity subqueries tensorFromLabels tensorFromLabelsWithOffset
+            tensorFromStructs tensorFromWeightedSet term termDistance termEditDistance termFieldMd termInfo value""");
     private static final Set<String> OF_NOTHING = words("""
             fieldInfo firstPhase firstPhaseMax firstPhaseRank globalSequence match nativeDotProduct now num_docs_indexed
             queryTermCount random randomNormal randomNormalStable rankingExpression secondPhase""");
@@ -49,8 +49,9 @@ class RankSetup {
     /** As Vespa does, it follows only what a phase or a list of features asks for. */
     void check() throws ParseException {
         var wanted = new ArrayList<String>();
-        for (String property : List.of("rank.firstphase", "rank.secondphase", "match.feature", "summary.feature", "dump.feature"))
-            wanted.addAll(profile.all("vespa." + property));
+        for (String phase : List.of("first", "second")) wanted.addAll(profile.all("vespa.rank." + phase + "phase"));
+        for (String list : List.of("match", "summary", "dump"))
+            wanted.addAll(profile.all("vespa." + list + ".feature"));
         for (String feature : wanted) {
             int depth = depthOf(reference(feature));
             if (depth > MAX_DEPTH)
