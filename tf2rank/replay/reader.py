@@ -11,7 +11,6 @@ from tf2rank.datafiles.logs import PREFIXES
 from tf2rank.datafiles.names import listed
 from tf2rank.encoding.encoder import Batch
 from tf2rank.encoding.interface import Field
-from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.tensor import Array, Rows
@@ -20,6 +19,7 @@ from tf2rank.model import Model
 from tf2rank.replay.decoding import decoded, holders
 from tf2rank.replay.routes import Route, routes_to, stacked
 from tf2rank.replay.rows import HitRows
+from tf2rank.vespa.application.feeder import features_behind
 
 
 class NotLogged(InputError):
@@ -61,7 +61,7 @@ class HitReader:
                 features[feature.name] = decoded(feature, holder, fields[holder.name], len(places))
         rows = HitRows(places, fields, features)
         if unlogged := [name for name in chosen if name not in fields]:
-            if lacking := [name for name in unlogged if not self.features_behind([name]) <= rows.known().keys()]:
+            if lacking := sorted(set(unlogged).difference(self.encodable(rows, unlogged))):
                 raise self._not_logged(lacking, columns, numbers, chunk.log.names)
             fields.update(self.encoded(rows, unlogged))
         return rows
@@ -89,7 +89,7 @@ class HitReader:
 
     def encodable(self, rows: HitRows, names: Iterable[str]) -> list[str]:
         known = rows.known().keys()
-        return [name for name in names if self.features_behind([name]) <= known]
+        return [name for name in names if features_behind(self._package, [name]) <= known]
 
     def encoded(self, rows: HitRows, names: Collection[str]) -> dict[str, Rows]:
         """What `encode` makes of the rows' features now."""
@@ -113,16 +113,6 @@ class HitReader:
         every = self._package.program.checks.items()
         checks = {message: node for message, node in every if inputs_of([node]).keys() <= self._routes.keys()}
         return list(checks), list(inputs_of(checks.values())), Plan(list(checks.values()))
-
-    def features_behind(self, names: Iterable[str]) -> set[str]:
-        features, waiting = set(), list(names)
-        while waiting:
-            for step in steps_below([self.fields[waiting.pop()].step]):
-                if step.op == "feature":
-                    features.add(step.options["name"])
-                elif step.op == "precomputed":
-                    waiting += inputs_of([self._package.program.precomputed[step.options["name"]]])
-        return features
 
     def _not_logged(
         self, fields: list[str], columns: Mapping[str, list[Any]], numbers: list[int], found: Iterable[str]

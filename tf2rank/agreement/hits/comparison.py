@@ -61,23 +61,28 @@ class HitComparison:
                 continue
             while groups:
                 rows = groups.pop()
+                refusals = self._reader.failed_checks(rows)
+                if 0 < len(refusals) < len(rows):
+                    is_refused = np.isin(np.arange(len(rows)), list(refusals))
+                    groups += [rows.take(np.flatnonzero(is_refused)), rows.take(np.flatnonzero(~is_refused))]
+                    continue
                 try:
-                    evidence = self._evidence(rows, log, served, None)
-                except (InputError, Raises) as error:  # halving finds the hits that the model refuses
+                    evidence = self._evidence(rows, log, served, refusals)
+                except (InputError, Raises) as error:  # halving finds the hits that no check has shown
                     if len(rows) > 1:
                         groups += map(rows.take, np.array_split(np.arange(len(rows)), 2)[::-1])
                         continue
-                    evidence = self._evidence(rows, log, served, str(error) or "no reason given")
+                    evidence = self._evidence(rows, log, served, {0: str(error)})
                 self._count(rows, evidence, served, log, chunk.first_row)
 
-    def _evidence(self, rows: HitRows, log: Log, served: Served, refusal: str | None) -> _Evidence:
+    def _evidence(self, rows: HitRows, log: Log, served: Served, refusals: dict[int, str]) -> _Evidence:
+        """`refusals` are for all rows or for none."""
         reader, references, wirings, count = self._reader, self._references, self._package.wirings, len(rows)
-        refusals = ({0: refusal} if refusal else {}) | reader.failed_checks(rows)
         derived = [name for name in rows.fields if reader.fields[name].step.op != "feature"]
-        current = {} if refusal else reader.encoded(rows, reader.encodable(rows, derived))
+        current = {} if refusals else reader.encoded(rows, reader.encodable(rows, derived))
         as_logged = references.of_package(rows.fields, count)
         queries = [f"{log.queries[at]} {getattr(log.origins[at], 'response', '')}" for at in rows.places]
-        theirs = Scores(np.full(count, np.nan)) if refusal else references.of_tensorflow(rows, queries)
+        theirs = Scores(np.full(count, np.nan)) if refusals else references.of_tensorflow(rows, queries)
         expected = theirs or (references.of_package(rows.fields | current, count) if current else as_logged)
         relevance, score = served.relevance[rows.places], served.score[rows.places]
         has_score = served.has_score[rows.places]
