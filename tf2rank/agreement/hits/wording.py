@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tf2rank.agreement.hits.findings import Cause, Fault, Tally
+from tf2rank.agreement.hits.findings import Cause, Fault, Tally, WorstHit
 from tf2rank.agreement.wording import counted, table
 from tf2rank.vespa import Package
 
@@ -91,14 +92,16 @@ def as_text(report: HitsReport) -> str:
         )
     parts.append("\n".join(lines))
     if differing := [hit for hit in report.worst_rows if hit.differs][:_SHOWN_HITS]:
-        rows: list[tuple[str, ...]] = [
-            (str(hit.row), hit.id, f"{hit.relevance:.9g}", f"{hit.expected:.9g}", f"{hit.allowed:.2g}", hit.cause or "")
-            for hit in differing
-        ]
+        rows = list(map(_cells, differing))
         parts.append("The worst hits:\n" + table([("hit", "id", "relevance", "expected", "allowed", "cause"), *rows]))
     parts += [f"Likely cause in {counted(c.rows, 'hit')}: {c.cause}. {c.explanation}" for c in report.causes]
     parts += ["\n".join(f"Warning: {warning}" for warning in report.warnings), _headline(report)]
     return "\n\n".join(filter(None, parts))
+
+
+def _cells(hit: WorstHit) -> tuple[str, ...]:
+    numbers = ("none", "-") if math.isnan(hit.expected) else (f"{hit.expected:.9g}", f"{hit.allowed:.2g}")
+    return str(hit.row), hit.id, f"{hit.relevance:.9g}", *numbers, hit.cause or ""
 
 
 def _against(report: HitsReport) -> str:
