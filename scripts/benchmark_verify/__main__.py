@@ -21,6 +21,7 @@ from scripts import figures
 from scripts.benchmark_verify.mutants import mutants_of
 from scripts.benchmark_verify.trials import Original, as_a_fault_of_the_compiler, planted
 from tests.recorded import cases
+from tf2rank.errors import ExpressionError, PackageError
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "verify.md"
 KINDS = ("weight", "table row", "word", "threshold", "operator", "default", "list cap", "encoder step", "binding")
@@ -48,12 +49,11 @@ def chosen(folder, each, random):
 def try_mutant(original, mutant, counts):
     with planted(mutant):
         try:
-            has_witness = mutant.is_in_wiring or original.has_witness()
-        except tf2rank.Error:
+            is_caught = original.verify().verdict == "differ"
+        except (PackageError, ExpressionError):
             counts["does not load"] += 1
             return
-        is_caught = original.verify().verdict == "differ"
-        if not (has_witness or is_caught):
+        if not (is_caught or mutant.is_in_wiring or original.has_witness()):
             counts["no witness"] += 1
             print(f"no witness     {original.case} {mutant.kind}: {mutant.what}", flush=True)
             return
@@ -102,6 +102,7 @@ def main():
                 original = Original(case, converted(case, Path(scratch) / "app"))
                 for mutant in chosen(original.folder, arguments.each, random):
                     try_mutant(original, mutant, counts)
+            print(f"{case}: {sum(counts[kind, 'all'] for kind in KINDS)} mutants so far", file=sys.stderr, flush=True)
     text, passes = table(counts)
     print(text)
     if arguments.write:

@@ -45,7 +45,7 @@ class Original:
         return tf2rank.verify(self.case.saved, package=self.folder, **self.reference, **options)
 
     def has_witness(self):
-        """For the package as it now is. It raises an Error if that does not load."""
+        """For the package as it now is."""
         package = read_package(self.folder, check_weights=False)
         mutated = Trial(package.program, package.interface, self._trial.max_list_length)
         divergence = Divergence(mutated, self._trial, self._tolerances, self._rows.first(0))

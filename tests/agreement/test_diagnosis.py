@@ -11,6 +11,9 @@ import tensorflow as tf
 import tf2rank
 from tests.agreement.models import change_one_weight, lowered_as, run, save_function, save_graph, v1, weights
 from tests.recorded import Case
+from tf2rank.agreement import engines
+from tf2rank.ir.nodes import Reduce
+from tf2rank.ir.walk import inputs_of
 from tf2rank.passes import preparation
 from tf2rank.runtime.scorer import Scorer
 from tf2rank.savedmodel import SavedModel
@@ -103,6 +106,16 @@ def test_a_score_that_is_not_its_output(flat):
         report = tf2rank.verify(flat, rows=8)
     assert not report
     assert report.worst_rows[0].way == "as the score"
+
+
+def test_a_score_that_differs_only_on_a_late_row(flat):
+    def spoiled(program, *_):
+        return replace(program, score=program.score + (Reduce(inputs_of([program.score])["x"], "max") > 50))
+
+    x = np.zeros((3000, 20), np.float32)
+    x[-1] = 60
+    with mock.patch.object(preparation, "optimise", spoiled), mock.patch.object(engines, "_MOST_ALONE", 0):
+        assert tf2rank.verify(flat, inputs={"x": x}).worst_rows[0].row == 3000
 
 
 def test_a_faulty_engine_that_only_errs_in_batches(flat):

@@ -22,7 +22,7 @@ from tf2rank.vespa import Package
 ENGINES = ("numpy", "compiled", "vespa")
 
 # Running a row alone costs far more than its share of a batch, so only the first are run both ways.
-_MOST_ALONE, _FEWEST_ALONE, _NODES_RUN_ALONE = 1024, 16, 50_000
+_MOST_ALONE, _FEWEST_ALONE, _NODES_RUN_ALONE = 1024, 8, 10_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Engine:
         self.model = Model(package, "compiled" if name == "compiled" else "numpy")
         results = program.results | ({} if program.score is None else {SCORE: program.score})
         self._scorer = Scorer(replace(program, results=results), self.encoder, name.replace("vespa", "numpy"), 1)
+        self._has_own_score = program.score not in (None, *program.results.values())
         self._left_to_run_alone = min(
             max(_NODES_RUN_ALONE // len(postorder(results.values()) or [0]), _FEWEST_ALONE), _MOST_ALONE
         )
@@ -56,8 +57,8 @@ class Engine:
 
     def _in_python(self, call: Call, batch: Batch) -> list[Answer]:
         answers = [Answer("as a batch", self.model(call.inputs))]
-        if self._left_to_run_alone > 0:
-            alone = range(min(len(call), self._left_to_run_alone))
+        alone = range(min(len(call), self._left_to_run_alone))
+        if alone or self._has_own_score:
             self._left_to_run_alone -= len(alone)
             parts = [self.encoder.read(call.alone(entry)) for entry in alone if call.sizes[entry]]
             if len(alone) < len(call):

@@ -55,7 +55,9 @@ class RandomRows:
         refused = self.trial.refused(sample)
         ours = set(self.trial.beyond_our_limits(sample, refused))
         shown = [row for row in refused if row not in ours][:most_refused]
-        return self._repaired(sample, sorted(refused.keys() - shown)), shown
+        sample = self._repaired(sample, sorted(refused.keys() - shown))
+        # They come last and together, where halving a call finds them quickly.
+        return Sample.joined([sample.without(shown), sample.take(shown)]), list(range(count - len(shown), count))
 
     def draw(self, count: int, wild_share: float = _WILD_SHARE, scale: Scale | None = None) -> Sample:
         random = self.random
