@@ -1,10 +1,13 @@
 """The judge on applications that hold more than our model."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 
+import tf2rank
+from tests.recorded import Case
 from tests.vespa.models import package_of, two_tower_rows, two_towers
 from tf2rank.agreement.vespa_engine import SCORE, VespaRefusal, run_in_profiles
 from tf2rank.agreement.vespa_engine.engine import run_requests
@@ -167,3 +170,20 @@ def test_an_update_is_applied(app):
     update = {"update": put["put"], "fields": {"item": {"assign": put["fields"]["item"]}}}
     found = run_requests(app.folder, app.package, ["model_y"], [update], [body])
     np.testing.assert_allclose(found["model_y"], EXPECTED[:1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("which", ["first", "second", "global"])
+def test_each_phase_ranks_by_the_score_and_nan_stays_nan(vespa, which):
+    picker = {} if which == "first" else {"first_phase": "nativeRank"}
+    rows = {**ROWS, "user": ROWS["user"] * np.float32([[1], [np.nan], [1]])}
+    found = vespa(package_of(two_towers(), phase=which, **picker), rows, 3)[SCORE]
+    np.testing.assert_allclose(found, EXPECTED * [1, np.nan, 1], rtol=1e-5)
+
+
+def test_verify_fails_on_an_heir_that_changes_the_score(vespa, tmp_path):
+    saved = Case("ranker").saved
+    tf2rank.convert(saved, query="user").save(tmp_path)
+    (score,) = re.findall(r"first-phase \{\s*expression: (\w+)", (tmp_path / PROFILE).read_text())
+    (tmp_path / "schemas/doc/mine.profile").write_text(f"rank-profile mine inherits model {{\n{function(score, 1)}\n}}")
+    report = tf2rank.verify(saved, package=tmp_path, engine="vespa", rows=4)
+    assert report.verdict == "differ" and "in the profile mine" in str(report)
