@@ -1,6 +1,6 @@
 """The arithmetic that TensorFlow really runs. Its graph optimiser, Grappler, changes the last bit of results:
 
-    x / c          ->  x * (1 / c)
+    x / c          ->  x * (1 / c)    also where c is the square root of a variable
     (x + y) + c    ->  x + (c + y)    and so with -, and with *; if y is a constant too, the two are folded
     (x * c) * v    ->  x * (c * v)    for a variable v, and so with +
     pow(x, 3)      ->  x * (x * x)
@@ -53,6 +53,7 @@ class Grappler:
     def __init__(self, shared_ops: frozenset[str]) -> None:
         self.at_run_time: set[Value] = set()  # known to us, but not to Grappler
         self._shared_ops = shared_ops
+        self._roots: set[Value] = set()
         self._makers: dict[Value, Op] = {}
         self._opened: dict[str, Value] = {}  # the ops that were rearranged with their reader
         self._batches: dict[Value, Value] = {}  # the same for values whose batch Grappler knows to be the same
@@ -67,6 +68,8 @@ class Grappler:
                 self._batches.setdefault(output, next(iter(batches)) if len(batches) == 1 else output)
             elif output not in op.inputs and (output.has_sizes or op.type not in ("Shape", "Size", "Rank")):
                 self.at_run_time.add(output)
+        if op.type == "Sqrt" and isinstance(outputs[0], Known):
+            self._roots.add(outputs[0])
         if op.type in _FUNCTIONS or op.type == "Pow":
             self._note_arithmetic(op, outputs[0])
 
@@ -136,9 +139,9 @@ class Grappler:
         return _known(term) or term if is_foldable else term
 
     def _as_product(self, step: _Step) -> bool:
-        if not step.function.endswith("/") or not isinstance(step.right, Known) or not self._is_constant(step.right):
+        if not step.function.endswith("/") or not isinstance(step.right, Known) or self._is_constant(step.left):
             return False
-        if self._is_constant(step.left):
+        if not self._is_constant(step.right) and step.right not in self._roots:
             return False
         one = Known(np.ones((), step.right.dtype), step.right.dtype)
         step.function, step.right = "*", _Step("/", one, step.right)

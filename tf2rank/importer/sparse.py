@@ -13,7 +13,7 @@ from tf2rank.importer.edge.pending import Encoded, Present, Provided
 from tf2rank.importer.edge.pointwise import joint_side
 from tf2rank.importer.edge.recover import exact_step, step_of
 from tf2rank.importer.edge.sums import count_of, items_of
-from tf2rank.importer.refusal import Refusal
+from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.values.axes import (
     Axis,
     Dim,
@@ -138,6 +138,15 @@ def same_places(first: Sequence[Axis], second: Sequence[Axis]) -> Node | None:
     return None
 
 
+def not_lined_up(axes: Sequence[Axis]) -> Refusal:
+    if any(isinstance(part, Entries) and part.deduplicated is not None for part in parts_of(axes)):
+        return CrossRow("pairs the batch's distinct values with something other than their own index")
+    return Refusal(
+        "it pairs the entries of two sparse or ragged tensors, and tf2rank cannot show that they line up. "
+        "Pad both to one fixed length before they are cut, filtered or paired."
+    )
+
+
 def placed(value: Operand, leading: Sequence[Axis]) -> Computed:
     """The value with its first axes cut and named as these are."""
     tensor = as_computed(value, compact=True)
@@ -147,7 +156,7 @@ def placed(value: Operand, leading: Sequence[Axis]) -> Computed:
     rest = renamed(rest, {name: f"d{number}" for number, name in enumerate(dims_of(rest))})
     axes = (*leading, *rest)
     if tensor.shape != tuple(map(length_of, axes)):
-        raise Refusal("its operands do not belong to the same sparse or ragged tensor. Export the model again.")
+        raise not_lined_up([*tensor.axes, *leading])
     return Computed(fitted(tensor, axes), axes, tensor.dtype, tensor.filler)
 
 

@@ -10,7 +10,8 @@ from tf2rank.errors import ConversionError
 from tf2rank.ir.program import Program
 from tf2rank.options import Options
 from tf2rank.passes.pipeline import optimise
-from tf2rank.passes.scores import score_choices, score_node
+from tf2rank.passes.score_hints import score_hints
+from tf2rank.passes.scores import score_node
 
 if TYPE_CHECKING:
     from tf2rank.passes.retrieval import Retrieval
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def prepare(program: Program, interface: Interface, options: Options) -> tuple[Program, Interface, Retrieval | None]:
     program = optimise(replace(program, score=score_node(program, interface, options.score)), interface)
     if program.score is None and (options.explain or options.nearest_neighbor):
-        choices = " or ".join(f"--score {choice!r}" for choice in score_choices(interface)[:3])
+        choices = " or ".join(f"--score {choice!r}" for choice in score_hints(program, interface)[:3])
         raise ConversionError(f"--explain and --nearest-neighbor need one number to rank by; pass {choices}")
     if options.precompute:
         from tf2rank.passes.precompute import precompute

@@ -8,6 +8,7 @@ from tf2rank.encoding.interface import Interface, Output
 from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Node, Number, Slice, originating_in
 from tf2rank.ir.program import Program
+from tf2rank.passes.score_hints import score_hints
 
 _INDEXED = re.compile(r"(.*)\[\s*(-?\d{1,9}(?:\s*,\s*-?\d{1,9})*)\s*\]\s*", re.DOTALL)
 
@@ -22,7 +23,7 @@ def score_node(program: Program, interface: Interface, choice: str | None) -> No
     name, index = (indexed[1], [int(part) for part in indexed[2].split(",")]) if indexed else (choice, [])
     if name not in outputs:
         raise ConversionError(
-            f"there is no output {name!r} to score by. Choose from: {', '.join(score_choices(interface))}"
+            f"there is no output {name!r} to score by. Choose from: {', '.join(score_hints(program, interface))}"
         )
     result = _result(program, outputs[name])
     cells = np.arange(result.type.block_size).reshape(row_shape(outputs[name]))

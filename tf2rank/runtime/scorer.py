@@ -10,7 +10,8 @@ from tf2rank.ir.nodes import Node
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
-from tf2rank.passes.scores import row_shape, score_choices
+from tf2rank.passes.score_hints import score_hints
+from tf2rank.passes.scores import row_shape
 from tf2rank.runtime.chunks import Chunks
 from tf2rank.runtime.direct import Direct, direct_for
 from tf2rank.runtime.native import Result
@@ -79,7 +80,7 @@ class Scorer:
     def _route_to_score(self) -> _Route:
         score = self._program.score
         if score is None:
-            choices = ", ".join(map(repr, score_choices(self._encoder.interface)))
+            choices = ", ".join(map(repr, score_hints(self._program, self._encoder.interface)))
             raise InputError(f"the model gives several numbers for a row; convert it with score= one such as {choices}")
         as_it_is = Result(score, "float64", (), for_each_row=True)
         self._to_score = self._route([score], [as_it_is], self._encoder.read_ranking)

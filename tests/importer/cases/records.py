@@ -1,3 +1,4 @@
+import numpy as np
 import tensorflow as tf
 
 from tests.importer.harness import case, v1
@@ -121,78 +122,21 @@ def feature_columns(x):
         return [hidden, hidden @ weights(hidden.shape[1], 2), columns.linear_model(features, wide)]
 
 
-def _list(context, examples):
-    def field(number, row):
-        payload = serialize(row, None, {})
-        return bytes([number * 8 + 2, len(payload)]) + payload
-
-    return b"".join(field(1, example) for example in examples) + field(2, context)
-
-
-LISTS = [_list({"boost": [float(n)]}, [{"price": [0.5 * i + n]} for i in range(n % 3 + 1)]) for n in range(5)]
-
-
-def _decoded(x, list_size=None):
-    from google.protobuf import descriptor_pb2
-
-    files = descriptor_pb2.FileDescriptorSet()
-    message = files.file.add(name="list.proto", package="test").message_type.add(name="ExampleListWithContext")
-    message.field.add(name="examples", number=1, type="TYPE_BYTES", label="LABEL_REPEATED")
-    message.field.add(name="context", number=2, type="TYPE_BYTES", label="LABEL_OPTIONAL")
-    sizes, (context, examples) = tf.io.decode_proto(
-        x,
-        "test.ExampleListWithContext",
-        ["context", "examples"],
-        [tf.string] * 2,
-        b"bytes://" + files.SerializeToString(),
-    )
-    if list_size:
-        given, (count, longest) = examples, tf.unstack(tf.shape(examples))
-        examples = tf.cond(
-            longest > list_size,
-            lambda: tf.slice(given, [0, 0], [count, list_size]),
-            lambda: tf.pad(given, [[0, 0], [0, list_size - longest]], constant_values=""),
-        )
-    boost = tf.io.parse_example(context[:, 0], {"boost": tf.io.FixedLenFeature([1], tf.float32)})["boost"]
-    price = tf.io.parse_example(tf.reshape(examples, [-1]), {"price": tf.io.FixedLenFeature([], tf.float32, 0.0)})
-    return tf.reshape(price["price"], tf.shape(examples)) + boost, sizes[:, 1]
-
-
-@case(x=LISTS)
-def example_lists(x):
-    scores, sizes = _decoded(x)
-    return tf.where(tf.sequence_mask(sizes), scores, -9.0)
-
-
-@case(x=LISTS, refused="length of its list")
-def scaled_by_list_length(x):
-    scores, sizes = _decoded(x)
-    return tf.where(tf.sequence_mask(sizes), scores / tf.cast(sizes, tf.float32)[:, None], -9.0)
-
-
-@case(x=LISTS, refused="other rows")
-def softmax_over_list(x):
-    return tf.nn.softmax(_decoded(x)[0])
-
-
-@case(x=LISTS)
-def scored_padding(x):
-    return _decoded(x)[0]
-
-
-@case(x=LISTS)
-def fixed_list_size(x):
-    return _decoded(x, list_size=2)[0]
-
-
-@case(x=LISTS, refused="list_size")
-def fixed_list_size_and_mask(x):
-    scores, sizes = _decoded(x, list_size=3)
-    return tf.where(tf.sequence_mask(sizes, 3), scores, -9.0)
-
-
 @case(x=['a,1.5,3,"x"', ",,4,y", '"b,""c",NA,-5,', "a,2e1,0,z", "d,-1,7,z"])
 def comma_separated(x):
     word, price, count, _ = tf.io.decode_csv(x, [["none"], [0.5], tf.constant([], tf.int32), [""]], na_value="NA")
     (second,) = tf.io.decode_csv(x, [["-"]], use_quote_delim=False, select_cols=[1])
     return [tf.strings.length(word), price, count, second]
+
+
+PRICES = [serialize(row, None, {}) for row in ({"price": [5.0]}, {}, {"price": [0.0]}, {"price": [7.5]}, {})]
+
+
+def _price(x, feature):
+    return tf.io.parse_example(x, {"price": feature})["price"]
+
+
+@case(x=PRICES, raises=[{"x": [serialize({"price": [1.0, 2.0]}, None, {})]}])
+def one_key_parsed_in_several_ways(x):
+    number, vector = tf.io.FixedLenFeature([], tf.float32, -1.0), tf.io.FixedLenFeature([1], tf.float32, [np.nan])
+    return [_price(x, number), _price(x, vector), tf.sparse.reduce_sum(_price(x, tf.io.VarLenFeature(tf.float32)), 1)]

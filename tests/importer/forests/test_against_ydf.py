@@ -49,8 +49,9 @@ def columns(rng, count):
     return {**dict(zip("abc", numbers, strict=True)), **others}
 
 
-def trained(kind):
+def trained(kind, **more):
     learner, classes, options = KINDS[kind]
+    options = options | more
     data = columns(rng := np.random.default_rng(0), 1500)
     a, b, c = (np.nan_to_num(data[name], nan=2) for name in "abc")
     label = a + b - c + data["flag"] + np.isin(data["shop"], SHOPS[::3]) + (data["size"] == SHOPS[-2])
@@ -92,6 +93,34 @@ def test_scores_are_those_of_ydf(kind, tmp_path):
     tf2rank.convert(save_forest(model, tmp_path / "saved", output_count)).save(tmp_path / "app")
     scores = tf2rank.load(tmp_path / "app", engine="numpy")(matrices)["scores"]
     np.testing.assert_allclose(scores, expected.reshape(len(expected), -1), rtol=1e-5, atol=1e-6)
+
+
+# These decide which of YDF's engines runs, and the engines differ on missing values and link functions.
+DISCRETIZED, DEEP = {"discretize_numerical_columns": True}, {"max_depth": 12, "min_examples": 2}
+LOCAL, NO_LINK = {"missing_value_policy": "LOCAL_IMPUTATION"}, {"apply_link_function": False}
+ENGINE_OPTIONS = [{}, DEEP, {"allow_na_conditions": True}, {"split_axis": "SPARSE_OBLIQUE"}]
+GRID = [
+    (kind, first | second)
+    for kinds, first in [
+        (["binary", "multiclass", "poisson", "lambdamart", "votes", "mean", "cart"], DISCRETIZED),
+        (["focal", "multiclass", "poisson"], NO_LINK),
+        (["poisson"], NO_LINK | DISCRETIZED | LOCAL),
+        (["binary", "mean"], LOCAL),
+    ]
+    for kind in kinds
+    for second in ENGINE_OPTIONS
+    if not ("discretize_numerical_columns" in first and "split_axis" in second)  # YDF does not train that
+]
+
+
+@pytest.mark.parametrize(("kind", "options"), GRID, ids=str)
+def test_a_grid_of_options_scores_as_ydf_does(kind, options, tmp_path):
+    model, output_count = trained(kind, **options)
+    rows, matrices = probes(model, 400)
+    output_count = 1 if output_count == 2 and "apply_link_function" in options else output_count
+    expected = model.predict(rows, use_slow_engine=not model.list_compatible_engines()).reshape(400, -1)
+    scores = tf2rank.convert(save_forest(model, tmp_path, output_count))(matrices)["scores"]
+    np.testing.assert_allclose(scores[:, -expected.shape[1] :], expected, rtol=1e-5, atol=1e-6)
 
 
 def test_beneath_an_oblique_condition_a_missing_category_is_imputed_whatever_the_fork_says(tmp_path):

@@ -18,7 +18,8 @@ from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
 from tf2rank.passes.gradient.reverse import gradients
 from tf2rank.passes.precompute import without_precomputing
-from tf2rank.passes.scores import score_choices, score_node
+from tf2rank.passes.score_hints import score_hints
+from tf2rank.passes.scores import score_node
 
 _Planner = Callable[[Sequence[Node]], Callable[[Mapping[str, Rows]], list[Rows]]]
 
@@ -27,9 +28,8 @@ def differentiated(program: Program, interface: Interface, of: str | None) -> No
     """The number that `of` names or else the score, as a function of the fields that come from the caller."""
     score = program.score if of is None else score_node(program, interface, of)
     if score is None:
-        raise ConversionError(
-            f"the model has no single score; say which number is meant, as in {' or '.join(score_choices(interface))}"
-        )
+        choices = " or ".join(score_hints(program, interface))
+        raise ConversionError(f"the model has no single score; say which number is meant, as in {choices}")
     return without_precomputing(program, score)
 
 

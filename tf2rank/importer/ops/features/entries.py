@@ -24,6 +24,7 @@ from tf2rank.importer.sparse import (
     dense_shape,
     entries_along,
     entries_in,
+    not_lined_up,
     on_entries,
     placed,
     same_places,
@@ -204,7 +205,7 @@ def picked(source: Value, choice: Coordinates) -> Value:
         return on_entries(placed(source, choice.columns), choice.entries, len(choice.columns))
     if isinstance(source, Coordinates) and (axis_of(source.entries),) == choice.columns:
         return replace(source, entries=replace(choice.entries, places=source.entries.places))
-    raise Refusal("its operands do not belong to the same sparse or ragged tensor. Export the model again.")
+    raise not_lined_up(choice.columns)
 
 
 @lowers_on(Value, "Gather", "GatherV2", "GatherNd")

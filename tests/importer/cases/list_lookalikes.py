@@ -1,0 +1,116 @@
+"""Models of lists that look like an idiom which the importer knows, and mean something else."""
+
+import tensorflow as tf
+
+from tests.importer.harness import case
+from tests.importer.inputs import floats, ragged, rows
+
+IDS = ragged([[1, 2, 1], [3], [0, 0], [2, 3, 3, 1], [1]], "int64")
+RATINGS = ragged([[0.5, 2.0, 4.5], [3.0], [1.5, 1.0], [2.5, 0.0, 5.0, -1.0], [4.0]], "float32")
+OTHERS = ragged([[1.0], [2.0, 3.0], [], [4.0], [5.0, 6.0]], "float32")
+
+
+@case(x=IDS, w=RATINGS, declines=[{"w": [[0.5, 2.0, 4.5], [-3.0], [1.5, 1.0], [2.5, 0.0, 5.0, -1.0], [4.0]]}])
+def greatest_weight_for_each_id(x, w):
+    hot = tf.one_hot(x.to_tensor(-1), 4)
+    return [tf.reduce_max(hot * w.to_tensor()[..., None], 1), tf.reduce_max(hot * 3, 1), tf.reduce_max(hot, 1)]
+
+
+@case(x=IDS, refused="the padding counts")
+def integer_mean_over_padding(x):
+    return tf.reduce_mean(x.to_tensor(), 1)
+
+
+@case(x=IDS)
+def integer_mean_of_segments(x):
+    return tf.math.segment_mean(x.values, x.value_rowids()) * 3
+
+
+def _width(lists):
+    return tf.shape(lists.to_tensor())[1]
+
+
+@case(x=RATINGS, y=OTHERS, refused="size of the batch or of a padded list")
+def difference_of_two_widths(x, y):
+    return tf.reduce_sum(x, 1) + tf.cast(_width(x) - _width(y), tf.float32)
+
+
+@case(x=RATINGS, y=OTHERS, refused="size of the batch or of a padded list")
+def comparison_of_two_widths(x, y):
+    return tf.where(tf.equal(_width(x), _width(y)), tf.reduce_sum(x, 1), 0.0)
+
+
+@case(x=RATINGS, y=RATINGS, declines=[{"y": OTHERS.values}])
+def cut_to_the_width_of_another_list(x, y):
+    return tf.reduce_sum(x.to_tensor()[:, : _width(y)], 1)
+
+
+@case(x=RATINGS, y=RATINGS, declines=[{"y": RATINGS.values[::-1]}])
+def items_of_two_lists_side_by_side(x, y):
+    return tf.reduce_sum(tf.concat([x.to_tensor()[..., None], y.to_tensor()[..., None]], -1), 1)
+
+
+@case(x=RATINGS, y=OTHERS)
+def lists_of_constants_are_as_long_as_their_source(x, y):
+    masks = [tf.sequence_mask(each.row_lengths(), dtype=tf.float32) for each in (x, y)]
+    sums = [tf.reduce_sum(tf.concat(masks, 1), 1), tf.reduce_sum(masks[0][:, :2], 1)]
+    return [*sums, tf.ones_like(y).to_tensor(0.5, shape=[None, 3])]
+
+
+@case(x=[1, 2, 1, 0, 2], y=[0, 0, 1, 2, 2], refused="distinct values")
+def index_of_one_unique_into_another(x, y):
+    return tf.gather(tf.gather([0.5, 1.5, 2.5], tf.unique(x)[0]), tf.unique(y)[1])
+
+
+@case(x=[1, 2, 1, 0, 2], y=[0, 0, 1, 2, 2])
+def two_uniques(x, y):
+    return [tf.gather(tf.gather([0.5, 1.5, 2.5], distinct), index) for distinct, index in map(tf.unique, (x, y))]
+
+
+@case(values=[1.0, 2.0, 3.0], lengths=[1, 1, 1], refused="fed as several documents.*NAME_row_splits")
+def values_and_row_lengths(values, lengths):
+    return tf.reduce_sum(tf.RaggedTensor.from_row_lengths(values, lengths), 1)
+
+
+@case(values=[1, 2, 3], lengths=[1, 1, 1], refused="fed as several documents")
+def ids_and_row_lengths_padded(values, lengths):
+    return tf.RaggedTensor.from_row_lengths(values, lengths).to_tensor(shape=[None, 3])
+
+
+@case(x=floats(None, 4, 3), lengths=rows([2, 0, 4, 1, 3]), refused="list of vectors from a dense tensor")
+def dense_vectors_made_ragged_and_cut(x, lengths):
+    return tf.reduce_sum(tf.RaggedTensor.from_tensor(x, lengths)[:, -2:], 1)
+
+
+@case(x=floats(None, 4, 3), y=floats(None, 3), lengths=[2, 0, 4, 1, 3], refused="list of vectors from a dense tensor")
+def dense_vectors_made_ragged_and_joined(x, y, lengths):
+    return tf.concat([tf.RaggedTensor.from_tensor(x, lengths), y[:, None]], 1).row_lengths()
+
+
+@case(x=ragged([["", "", "a", "", "b"], ["a", ""], [], [""], ["", "c"]], "string"))
+def joining_words_of_which_the_first_are_empty(x):
+    return tf.strings.reduce_join(x, 1, separator="-")
+
+
+@case(x=IDS)
+def small_integers_wrap_in_lists(x):
+    small = tf.cast(x * 40 + 3, tf.int8)
+    segments = tf.math.unsorted_segment_sum(tf.transpose(small.to_tensor(shape=[None, 3])), [0, 0, 1], 2)
+    return [tf.reduce_sum(small, 1), tf.reduce_prod(small, 1), tf.transpose(segments)]
+
+
+def _overflowing(name, function):
+    function.__name__ = f"{name}_raises_where_it_would_wrap"
+    return case(x=IDS, declines=[{"x": [[2**30] * 3, *IDS.values[1:]]}])(function)
+
+
+ragged_sum = _overflowing("ragged_sum", lambda x: tf.reduce_sum(tf.cast(x, tf.int32), 1))
+ragged_product = _overflowing("ragged_product", lambda x: tf.reduce_prod(x, 1))
+sparse_sum = _overflowing("sparse_sum", lambda x: tf.sparse.reduce_sum(tf.cast(x, tf.int32).to_sparse(), 1))
+weighted_count = _overflowing(
+    "weighted_count", lambda x: tf.math.bincount(x % 2, tf.cast(x, tf.int32), minlength=2, maxlength=2, axis=-1)
+)
+segment_sum = _overflowing(
+    "segment_sum",
+    lambda x: tf.math.segment_sum(tf.transpose(tf.cast(x, tf.int32).to_tensor(shape=[None, 3])), [0, 0, 0]),
+)
