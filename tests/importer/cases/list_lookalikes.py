@@ -82,7 +82,12 @@ def dense_vectors_made_ragged_and_cut(x, lengths):
     return tf.reduce_sum(tf.RaggedTensor.from_tensor(x, lengths)[:, -2:], 1)
 
 
-@case(x=floats(None, 4, 3), y=floats(None, 3), lengths=[2, 0, 4, 1, 3], refused="list of vectors from a dense tensor")
+@case(
+    x=floats(None, 4, 3),
+    y=floats(None, 3),
+    lengths=rows([2, 0, 4, 1, 3], "int32"),
+    refused="list of vectors from a dense tensor",
+)
 def dense_vectors_made_ragged_and_joined(x, y, lengths):
     return tf.concat([tf.RaggedTensor.from_tensor(x, lengths), y[:, None]], 1).row_lengths()
 

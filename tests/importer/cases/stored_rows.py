@@ -45,3 +45,8 @@ def a_feature_at_its_mean_is_zero(x):
 @case(x=ragged([[0, 1], [2, 0, 0], [], [1]], "int64"), w=ragged([[-1.0, 1.0], [1.0, -1.0, -2.0], [], [3.0]], "float32"))
 def a_mask_drops_an_infinite_row(x, w):
     return tf.reduce_sum(tf.ragged.boolean_mask(tf.gather([-np.inf, 1.0, 2.0], x), w > 0), 1)
+
+
+@case(x=[[1, 1, 1], [2, 2, 2], [0, 0, 0]], rtol=0, atol=0)
+def a_repeated_id_counts_exactly_once(x):
+    return tf.minimum(tf.reduce_sum(tf.one_hot(x, 3), 1), 1) @ weights(3, 16)

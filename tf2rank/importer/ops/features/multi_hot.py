@@ -74,8 +74,10 @@ def _is_one_hot(given: Table, rows: Table) -> bool:
 
 
 def _each_once(ids: Node, table: Table) -> Node | None:
-    """An id that occurs several times shares its row out among them."""
+    """Of an id that occurs several times only the last counts. The others become -1, whose row is zeros."""
     if ids.type.block_size > table.row_count:
         return None
-    repeats = Reduce(build.call("==", ids, build.rename(ids, {"item": "other"})), "sum", ["other"])
-    return Reduce(Lookup(ids, table) / build.cast(repeats, "float"), "sum", ["item"])
+    places = build.positions("item", ids.type.block_size, "double")
+    is_same = build.call("==", ids, build.rename(ids, {"item": "other"}))
+    last = Reduce(is_same * build.rename(places, {"item": "other"}), "max", ["other"])
+    return Reduce(Lookup(build.select(build.call("==", last, places), ids, Number(-1)), table), "sum", ["item"])
