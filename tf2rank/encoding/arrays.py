@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 
-from tf2rank.encoding.column import DTYPES, OBJECT, Column
+from tf2rank.encoding.column import DTYPES, OBJECT, Column, lengths_of, splits_of
+from tf2rank.encoding.entries import Entries
+from tf2rank.encoding.frames import plain
 from tf2rank.encoding.interface import Feature
+from tf2rank.encoding.packed import Packed
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
 
+_EXACT_IN_DOUBLE = 2.0**53
+
 
 def as_array(value: Any, dtype: str, name: str) -> Array:
+    return _as_array(plain(value), dtype, name)
+
+
+def _as_array(value: Any, dtype: str, name: str) -> Array:
     target = DTYPES[dtype]
+    if type(value) is Entries:
+        regular = value.regular() if value.valid is None else None
+        value = value.tolist() if regular is None else regular.column.values.reshape(len(value), *regular.shape)
     if dtype == "string":
         return _strings(value, name)
     if type(value) is np.ndarray and value.dtype == target:
@@ -63,9 +76,22 @@ def _string(item: Any, name: str) -> bytes:
         return item.encode()
     if isinstance(item, bytes | bytearray | memoryview):
         return bytes(item)
+    if item is None:
+        raise _absent(name)
     if is_sequence(item):
         raise InputError(f"{name!r} is not a rectangular array; give each row the same number of values")
     raise InputError(f"{name!r} takes strings, but was given {item!r}")
+
+
+def _absent(name: str) -> InputError:
+    return InputError(f"{name!r} lacks a value where it has no default; give one in place of each None, null or NA")
+
+
+def _inexact_id(name: str, number: float) -> InputError:
+    return InputError(
+        f"{name!r} takes integers, but was given the float {number!r}, which from 2^53 on may have lost digits; "
+        "keep ids as integers all the way (in pandas, with the dtype Int64)"
+    )
 
 
 def _numbers_from_objects(array: Array, dtype: str, name: str) -> Array:
@@ -73,8 +99,12 @@ def _numbers_from_objects(array: Array, dtype: str, name: str) -> Array:
     numbers: list[int | float] = []
     try:
         for item in array.ravel().tolist():
+            if item is None:
+                raise _absent(name)
             if isinstance(item, str | bytes) or (exact and int(item) != item):
                 raise ValueError(f"{item!r} is not one")
+            if exact and isinstance(item, float | np.floating) and abs(float(item)) >= _EXACT_IN_DOUBLE:
+                raise _inexact_id(name, float(item))
             numbers.append(int(item) if exact else float(item))
         wide = np.array(numbers, "uint64" if dtype == "uint64" else "int64" if exact else "float64")
     except (TypeError, ValueError, OverflowError) as error:
@@ -103,6 +133,8 @@ def _converted(array: Array, dtype: str, name: str) -> Array:
             lost |= array >= float(np.iinfo(target).max + 1)
     if lost.any():
         raise InputError(f"{name!r} takes {dtype} numbers, which cannot hold {array[lost].item(0)!r}")
+    if array.dtype.kind == "f" and (large := np.abs(array, dtype=np.float64) >= _EXACT_IN_DOUBLE).any():
+        raise _inexact_id(name, array[large].item(0))
     return converted
 
 
@@ -118,13 +150,51 @@ def feature_column(feature: Feature, rows: Any) -> Column:
     """A feature given with one entry for each row. None is an absent value. Axes of size 1 are optional."""
     if feature.is_list:
         return list_feature_column(feature, rows)
+    rows = plain(rows, feature)
+    if type(rows) is Entries:
+        return _fixed_column(feature, rows)
     if type(rows) is np.ndarray and rows.dtype is not OBJECT and rows.ndim:
-        return Column(_cells(feature, as_array(rows, feature.dtype, feature.name)))
+        return Column(_cells(feature, _as_array(rows, feature.dtype, feature.name)))
     if not is_sequence(rows):
         raise InputError(f"{feature.name!r} needs one entry for each row, but was given {rows!r:.60}")
     if isinstance(rows, list | tuple) or getattr(rows, "dtype", None) is OBJECT:
         rows = _with_defaults(feature, rows)
-    return Column(_cells(feature, as_array(rows, feature.dtype, feature.name)))
+    return Column(_cells(feature, _as_array(rows, feature.dtype, feature.name)))
+
+
+def _fixed_column(feature: Feature, entries: Entries) -> Column:
+    present = entries.present().regular()
+    if present is None:
+        return feature_column(feature, entries.tolist())
+    column = _typed(feature, present)
+    if entries.valid is None:
+        return column
+    values = absent_column(feature).values.repeat(len(entries), axis=0)
+    values[entries.valid] = column.values
+    return Column(values)
+
+
+def _list_column(feature: Feature, entries: Entries) -> Column:
+    present = entries.present()
+    column, shape = present.column, present.shape
+    if column.splits is None:  # a vector is a list, and a single value is a list of one
+        length, shape = (shape[0], shape[1:]) if shape else (1, ())
+        cells = column.cells.reshape(len(present) * length, math.prod(shape))
+        column = column.with_cells(cells, np.arange(len(present) + 1) * length)
+    column = _typed(feature, Entries(column, shape))
+    if entries.valid is None or column.splits is None:
+        return column
+    lengths = np.zeros(len(entries), np.intp)
+    lengths[entries.valid] = lengths_of(column.splits)
+    return column.with_cells(column.cells, splits_of(lengths))
+
+
+def _typed(feature: Feature, entries: Entries) -> Column:
+    column = entries.column
+    shape = (len(column.cells), *entries.shape)
+    if type(column) is Packed and feature.dtype == "string":
+        return column.with_cells(_cells(feature, column.spans.reshape(shape)), column.splits)
+    return Column(_cells(feature, as_array(column.values.reshape(shape), feature.dtype, feature.name)), column.splits)
 
 
 def _with_defaults(feature: Feature, rows: Any) -> Any:
@@ -164,6 +234,9 @@ def list_feature_column(feature: Feature, rows: Any) -> Column:
     """A list feature from a sequence for each row, or from an object with `values` and `row_splits`."""
     if hasattr(rows, "row_splits"):
         return items_column(feature, rows.values, row_splits(rows, feature.name))
+    rows = plain(rows, feature)
+    if type(rows) is Entries:
+        return _list_column(feature, rows)
     if not is_sequence(rows):
         raise InputError(f"{feature.name!r} needs a list for each row, but was given {rows!r:.60}")
     if not set(map(type, rows)) <= {list, tuple}:

@@ -34,14 +34,26 @@ class Column:
         return f"Column({self.values!r}, {self.splits!r})"
 
     @property
+    def cells(self) -> Array:
+        """What stands for the values where they are only moved about."""
+        return self.values
+
+    def with_cells(self, cells: Array, splits: Array | None = None) -> Column:
+        """A column of some of this one's `cells`."""
+        return Column(cells, splits)
+
+    @property
     def row_count(self) -> int:
-        return len(self.values) if self.splits is None else len(self.splits) - 1
+        return len(self.cells) if self.splits is None else len(self.splits) - 1
 
     def flat(self) -> tuple[Array, Array]:
         """All single values in order, and where each row's begin."""
-        count, width = self.values.shape
+        return self.values.ravel(), self.flat_splits()
+
+    def flat_splits(self) -> Array:
+        count, width = self.cells.shape
         splits = np.arange(count + 1) if self.splits is None else self.splits
-        return self.values.ravel(), splits if width == 1 else splits * width
+        return splits if width == 1 else splits * width
 
     def by_row(self) -> list[list[Any]]:
         """Each row's single values."""
@@ -54,19 +66,19 @@ class Column:
 
     def take_rows(self, rows: Array) -> Column:
         if self.splits is None:
-            return Column(self.values[rows])
+            return self.with_cells(self.cells[rows])
         lengths = lengths_of(self.splits)[rows]
         splits = splits_of(lengths)
         items = np.arange(splits[-1]) + (self.splits[rows] - splits[:-1]).repeat(lengths)
-        return Column(self.values[items], splits)
+        return self.with_cells(self.cells[items], splits)
 
     def with_row_count(self, row_count: int) -> Column:
         """The column with its single row repeated, if it has not that many already."""
         if self.row_count == row_count:
             return self
         if self.splits is None:
-            return Column(self.values.repeat(row_count, axis=0))
-        return Column(np.tile(self.values, (row_count, 1)), np.arange(row_count + 1) * len(self.values))
+            return self.with_cells(self.cells.repeat(row_count, axis=0))
+        return self.with_cells(np.tile(self.cells, (row_count, 1)), np.arange(row_count + 1) * len(self.cells))
 
 
 def common_row_count(columns: Iterable[Column]) -> int:

@@ -67,6 +67,21 @@ class Encoder:
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.interface, self._precomputed)
 
+    def rows_of(self, rows: Any) -> Mapping[str, Any]:
+        """A dict, DataFrame or Arrow table of features as a dict of sequences, in which only None is absent.
+
+        A table's other columns are left out. The `read` methods need none of these three; other readers of rows do.
+        """
+        return self._reader.rows_of(rows)
+
+    def inputs_of(self, inputs: Any) -> Mapping[str, Any]:
+        """What `read` takes, as a dict. A table's columns get the signature's shapes."""
+        return self._reader.inputs_of(inputs)
+
+    def ranking_of(self, query: Any, documents: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """What `read_ranking` takes, as dicts."""
+        return self._reader.ranking_of(query, documents)
+
     def read(self, inputs: Mapping[str, Any]) -> Batch:
         """Inputs as the signature takes them or, in place of its records, plain features with one entry a row."""
         batch = self._reader.read(inputs)
@@ -94,16 +109,24 @@ class Encoder:
 
         Labels and bags among the `raw` ones may come as `forms.RawRows`.
         """
+        self._compute(batch, names)
+        values = {}
+        for name in names:
+            step, form = (self._raw_formers.get(name) if name in raw else None) or self._formers[name]
+            values[name] = form(batch.columns[step])
+        return values
+
+    def columns(self, batch: Batch, names: Sequence[str]) -> dict[str, Column]:
+        """The values behind each named field, before they take its form: no labels are made, and no bag is counted."""
+        self._compute(batch, names)
+        return {name: batch.columns[self._fields[name].step] for name in names}
+
+    def _compute(self, batch: Batch, names: Sequence[str]) -> None:
         key = tuple(names)
         schedule = self._schedules.get(key)
         if schedule is None:
             schedule = self._schedules[key] = schedule_of([self._fields[name].step for name in key])
         self._run(schedule, batch, _NO_RESULTS)
-        values = {}
-        for name in key:
-            step, form = (self._raw_formers.get(name) if name in raw else None) or self._formers[name]
-            values[name] = form(batch.columns[step])
-        return values
 
     def outputs(self, batch: Batch, results: Mapping[str, Array]) -> dict[str, Array]:
         """The signature's outputs, with TensorFlow's shapes and dtypes. A result has shape (1 or rows, ...)."""
@@ -121,6 +144,7 @@ class Encoder:
         """
         from tf2rank.encoding.signature import as_signature
 
+        features = self.rows_of(features)
         return as_signature(self.interface, features, self.read_rows(features), list_length)
 
     def _arranged(

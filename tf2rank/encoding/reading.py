@@ -12,6 +12,7 @@ from tf2rank.encoding.arrays import absent_column, as_array, feature_column, is_
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, Column, positions_of_items, splits_of
 from tf2rank.encoding.composites import read_composite, with_parts_joined
+from tf2rank.encoding.frames import columns_of, is_frame, plain, single
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
@@ -54,8 +55,41 @@ class Reader:
             and given.dtype != "string"
         }
 
+    def rows_of(self, rows: Any) -> Mapping[str, Any]:
+        """See `Encoder.rows_of`."""
+        if is_frame(rows):
+            return columns_of(rows, dict.fromkeys(self._inputs) | self._features)
+        _need_mapping(rows, "features")
+        return {name: plain(value, self._features.get(name)) for name, value in rows.items()}
+
+    def inputs_of(self, inputs: Any) -> Mapping[str, Any]:
+        """See `Encoder.inputs_of`."""
+        if not is_frame(inputs):
+            return _need_mapping(inputs, "inputs")
+        columns = dict(self.rows_of(inputs))
+        if self._records and not any(name in columns for name in self._records):
+            return columns
+        return {name: self._as_input(self._inputs[name], columns[name]) for name in columns if name in self._inputs}
+
+    def _as_input(self, given: SignatureInput, column: Any) -> Any:
+        """A frame's column in the signature's shape: it may lack axes of size 1, and repeats what has no batch axis."""
+        if given.composite or given.is_ignored:
+            return column
+        array = as_array(column, given.dtype, given.name)
+        if not any(axis in given.shape for axis in ROW_AXES) and len(array):
+            if not np.array_equal(array, array[:1].repeat(len(array), 0), equal_nan=array.dtype.kind == "f"):
+                raise InputError(f"the model takes one {given.name!r} for all rows, but the rows differ in it")
+            array = array[0, ...]
+            sizes = [size for size in given.shape if isinstance(size, int)]
+            return array.reshape(sizes) if array.size == math.prod(sizes) else array
+        sizes = [size for size in given.shape[1:] if isinstance(size, int)]
+        if given.shape[:1] != ("batch",) or len(sizes) < len(given.shape) - 1:
+            return array
+        fits = not len(array) or [n for n in array.shape[1:] if n != 1] == [n for n in sizes if n != 1]
+        return array.reshape(len(array), *sizes) if fits else array
+
     def read(self, inputs: Mapping[str, Any]) -> Batch:
-        _need_mapping(inputs, "inputs")
+        inputs = self.inputs_of(inputs)
         if not self._listwise and (batch := self._read_direct(inputs)):
             return batch
         if self._records and not any(name in inputs for name in self._records):
@@ -132,6 +166,7 @@ class Reader:
     def read_rows(
         self, rows: Mapping[str, Any], only: Side | None = None, needed: Collection[str] | None = None
     ) -> Batch:
+        rows = self.rows_of(rows) if is_frame(rows) else rows
         _need_mapping(rows, "features")
         features, row_count = self._read_entries(rows, only, {})
         self._add_absent(features, only, needed)
@@ -139,7 +174,16 @@ class Reader:
             raise InputError(f"no feature was given, so there are no rows; give any of {list(self._features)}")
         return Batch(row_count, features)
 
+    def ranking_of(self, query: Any, documents: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """See `Encoder.ranking_of`."""
+        if is_frame(query):
+            if len(query) != 1:
+                raise InputError(f"the query is a table of {len(query)} rows; give one row, or a dict")
+            query = {name: column[0] for name, column in self.rows_of(query).items()}
+        return query, self.rows_of(documents) if is_frame(documents) else documents
+
     def read_ranking(self, query: Mapping[str, Any], documents: Mapping[str, Any]) -> Batch:
+        query, documents = self.ranking_of(query, documents)
         _need_mapping(query, "the query")
         _need_mapping(documents, "the documents")
         shared: dict[str, Column] = {}
@@ -165,6 +209,7 @@ class Reader:
         return Batch(row_count, features)
 
     def _read_single(self, feature: Feature, value: Any) -> Column:
+        value = single(value, feature)
         if type(value) is np.ndarray and not feature.is_list:
             if value.shape == feature.shape:
                 return Column(as_array(value, feature.dtype, feature.name).reshape(1, value.size))
@@ -260,9 +305,10 @@ def _records(name: str, value: Any) -> list[bytes]:
     return records
 
 
-def _need_mapping(value: Any, what: str) -> None:
+def _need_mapping(value: Any, what: str) -> Mapping[str, Any]:
     if type(value) is not dict and not isinstance(value, Mapping):
-        raise InputError(f"{what} must be a dict from names to values, not {type(value).__name__}")
+        raise InputError(f"{what} must be a dict from names to values, or a table, not {type(value).__name__}")
+    return value
 
 
 def _need_known(names: Iterable[str], known: Mapping[str, Any], what: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Interface, is_listwise
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
@@ -43,7 +44,7 @@ class Chunks:
             return None
         rows = 0
         for value in named.values():
-            length = len(value) if type(value) is list or (type(value) is np.ndarray and value.ndim) else 0
+            length = len(value) if type(value) in (list, Entries) or (type(value) is np.ndarray and value.ndim) else 0
             if length <= self._size or rows not in (0, length):
                 return None
             rows = length

@@ -76,6 +76,7 @@ def compile_function(signature: Signature, threads: int, target: Target | None =
         Header.ROWS_WORTH_A_THREAD: max(table.memory.tile_rows, _WORK_WORTH_A_THREAD // (schedule.work_per_row + 1)),
         Header.EMPTY: table.reference(np.empty),
         Header.DICT_TYPE: table.reference(dict),
+        Header.ARRAY_TYPE: table.reference(np.ndarray),
         Header.NONE: table.reference(None),
     }
     owner = (np.array([header[word] for word in Header], np.int64).tobytes(), table.kept_alive)
@@ -145,6 +146,7 @@ class _Table:
             Port.KEY: self.reference(argument.key),
             Port.FORMAT: ord(dtype.char),
             Port.RANK: len(argument.shape),
+            Port.SCALAR_TYPE: self.reference(dtype.type),
             Port.SHAPE: self.words(argument.shape),
         }
 

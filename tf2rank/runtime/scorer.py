@@ -39,13 +39,13 @@ class Scorer:
         direct = (self._to_results or self._route_to_results()).direct
         if direct and (arrays := direct.latest(inputs) or direct.with_other_layout(inputs)):
             return dict(zip(self._output_names, arrays, strict=True))
-        return self._chunks.outputs(self._encoded_outputs, inputs)
+        return self._chunks.outputs(self._encoded_outputs, self._encoder.inputs_of(inputs))
 
     def scores(self, query: Mapping[str, Any], documents: Mapping[str, Any]) -> Array:
         direct = (self._to_score or self._route_to_score()).direct
         if direct and (arrays := direct.latest(query, documents) or direct.with_other_layout(query, documents)):
             return arrays[0]
-        return self._chunks.scores(self._encoded_scores, query, documents)
+        return self._chunks.scores(self._encoded_scores, *self._encoder.ranking_of(query, documents))
 
     def results(self, batch: Batch) -> dict[str, Array]:
         values = self._run(self._to_results or self._route_to_results(), batch)

@@ -47,6 +47,7 @@ class InputGradients:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         """One entry for each dense float input. Records give one for each float feature of a fixed size."""
+        inputs = self._encoder.inputs_of(inputs)
         interface, batch = self._encoder.interface, self._encoder.read(inputs)
         by_step: dict[Step, Array] = {}
         for field, values in zip(self._fields, self._plan(self._encoder.fields(batch, self._names)), strict=True):

@@ -33,6 +33,7 @@ class Header(enum.IntEnum):
     EMPTY = 11  # numpy.empty
     DICT_TYPE = 12
     NONE = 13
+    ARRAY_TYPE = 14
 
 
 class Port(enum.IntEnum):
@@ -44,6 +45,7 @@ class Port(enum.IntEnum):
     FORMAT = 3  # the buffer protocol's letter
     RANK = 4
     SHAPE = 5  # with -1 for the number of rows
+    SCALAR_TYPE = 6  # NumPy's, for the dtype
 
 
 class Base(enum.IntEnum):
@@ -242,6 +244,11 @@ class _Call:
             holder = dicts.word(port.word(Port.DICT), "ptr")
             array = code.call("PyDict_GetItem", "ptr", holder, port.word(Port.KEY, "ptr"))
             self.refuse_if(array.equals(0))
+            # A subclass may mean more than its buffer shows, as a masked array does.
+            given_type = code.call("PyObject_Type", "ptr", array)
+            code.run("Py_DecRef", given_type)
+            is_no_array = given_type.differs(header.word(Header.ARRAY_TYPE, "ptr"))
+            self.refuse_if(is_no_array & given_type.differs(port.word(Port.SCALAR_TYPE, "ptr")))
             self.check_buffer(self.hold_buffer(array, _CONTIGUOUS_WITH_FORMAT), port)
 
     def check_buffer(self, buffer: Value, port: Value) -> None:
