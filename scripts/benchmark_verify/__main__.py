@@ -49,11 +49,12 @@ def chosen(folder, each, random):
 def try_mutant(original, mutant, counts):
     with planted(mutant):
         try:
-            is_caught = original.verify().verdict == "differ"
+            report = original.verify()
         except (PackageError, ExpressionError):
             counts["does not load"] += 1
             return
-        if not (is_caught or mutant.is_in_wiring or original.has_witness()):
+        is_caught = report.verdict == "differ"
+        if not (report.first_difference or mutant.is_in_wiring or original.has_witness()):
             counts["no witness"] += 1
             print(f"no witness     {original.case} {mutant.kind}: {mutant.what}", flush=True)
             return

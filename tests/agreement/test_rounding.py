@@ -98,6 +98,30 @@ def test_exact_arithmetic_before_a_threshold_is_no_near_tie(tmp_path):
         assert tf2rank.verify(saved).verdict == "differ"
 
 
+EDGES = np.linspace(-2, 2, 21).astype(np.float32).tolist()
+CAPTURED = tf.constant([3.3])
+
+
+@pytest.mark.parametrize(
+    ("scaled", "width", "is_exact"),
+    [
+        (lambda x: x / 100, 1, True),
+        (lambda x: x / CAPTURED, 1, True),
+        (lambda x: x / (np.arange(12, dtype=np.float32) + 1.7), 12, False),
+        (lambda x: tf.cast(tf.cast(x, tf.float16) * 3.1, tf.float32), 1, False),
+    ],
+    ids=["by a number", "by a captured tensor", "by a vector", "in halves"],
+)
+def test_rows_on_bucket_edges_are_no_false_alarm(tmp_path, scaled, width, is_exact):
+    def serve(x):
+        buckets = tf.raw_ops.Bucketize(input=scaled(x), boundaries=EDGES)
+        return {"buckets": buckets, "y": tf.reduce_sum(tf.gather(weights(22), buckets), 1)}
+
+    report = tf2rank.verify(save_function(tmp_path, serve, x=[None, width]))
+    assert report, str(report)
+    assert not is_exact or not any(output.excused_cells for output in report.outputs)
+
+
 def test_a_large_column_does_not_hide_the_errors_of_a_small_one(tmp_path):
     saved = save_function(tmp_path, lambda x: {"y": x * [1e6, 1e6, 1e-3]}, x=[None, 3])
     with answering(lambda y, _: y * np.float32([1, 1, 1.01])):

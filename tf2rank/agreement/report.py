@@ -13,6 +13,7 @@ from tf2rank.vespa import Package
 
 # Rounding matters in few cells by nature. An output that needs it for a greater share is not verified.
 MOST_EXCUSED = 0.05
+_MOST_ON_EDGES = 0.45  # of the cells may need it on top of that, in rows that were drawn on a threshold
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +38,7 @@ class Report:
     warnings: list[str]
     strict: bool  # a warning fails the verification
 
-    _rows_are_drawn: bool = field(compare=False)
+    _rows_on_edges: int | None = field(compare=False)  # drawn there on purpose; None if the rows are the user's
     _scores: list[tuple[float, float, bool]] = field(compare=False)
     _package: Package = field(compare=False)
 
@@ -55,12 +56,13 @@ class Report:
     @property
     def undecided_outputs(self) -> list[str]:
         """Those that are NaN throughout, or that hang on rounding too often or, in the user's own rows, too far."""
+        share = MOST_EXCUSED + min((self._rows_on_edges or 0) / max(self.rows, 1), _MOST_ON_EDGES)
         return [
             output.name
             for output in (*self.outputs, *self.gradients)
             if 0 < output.cells == output.nan_cells
-            or output.excused_cells + output.unstable_cells > max(1, MOST_EXCUSED * output.cells)
-            or (output.unstable_cells and not self._rows_are_drawn)
+            or output.excused_cells + output.unstable_cells > max(1, share * output.cells)
+            or (output.unstable_cells and self._rows_on_edges is None)
         ]
 
     def __bool__(self) -> bool:

@@ -120,7 +120,7 @@ def verify(
         edits=[*map(str, find_edits(package, subject.package) if package else ()), *outcome.edits],
         warnings=noticed,
         strict=strict,
-        _rows_are_drawn=is_drawn,
+        _rows_on_edges=source.sampler.rows_on_edges if is_drawn else None,
         _scores=comparison.scores,
         _package=subject.package,
     )

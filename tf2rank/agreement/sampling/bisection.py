@@ -13,6 +13,7 @@ from tf2rank.ir.tensor import Array
 _BASES = 12
 _FACTORS = (1, 0, 3, 0.1, 10, 1e-3, 100, 1e4, 1e6, 1e9)  # the mildest first
 _DISTANCES = (1e2, 1e4, 1e6, 1e9)
+_NEXT_TO_ZERO = 1e-7  # anything smaller may underflow
 _STEPS = 56
 _AT_ONCE = 256  # thresholds
 _MOST_GROUPS = 256  # of thresholds that read the same features
@@ -147,5 +148,6 @@ def _bisected(low: Sample, high: Sample, ends_of: Callable[[Sample], Array]) -> 
 
 def _middle(low: Array, high: Array) -> Array:
     if low.dtype.kind == "f":
-        return np.where(low == high, low, low / 2 + high / 2)
+        middle = low / 2 + high / 2
+        return np.where(low == high, low, np.where(np.abs(middle) < _NEXT_TO_ZERO, 0, middle))
     return np.asarray((low & high) + ((low ^ high) >> 1))  # which cannot overflow

@@ -38,7 +38,7 @@ class Sampler:
         fits = imported is not None and self.trial.reads_like(imported.interface)
         guide = Trial(imported.program, imported.interface, cap) if imported and fits else self.trial
         self.rows = RandomRows(self.trial, guide, self.mentions, np.random.default_rng(seed))
-        self.row_count = 0  # so far
+        self.row_count = self.rows_on_edges = 0  # so far
         self.given: list[Sample] = []
         self._long_list_of_documents: bool | None = None  # whether there was one, if there can be
 
@@ -104,6 +104,7 @@ class Sampler:
         search.offer(random_rows, is_used=True)
         search.offer(Sample.joined([long, blank, others]), is_used=True)
         search.run()
+        self.rows_on_edges = min(search.rows_on_edges, budget)
         short = Sample.joined([blank, others, search.found()])
         refused_long, refused_short = list(self.trial.refused(long)), list(self.trial.refused(short))
         refused = Sample.joined([short.take(refused_short), long.take(refused_long)])

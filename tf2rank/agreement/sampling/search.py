@@ -47,6 +47,7 @@ class Search:
         self._occurred: set[tuple[Probe, int]] = set()
         self._bisected: set[Threshold] = set()
         self._hits = 0
+        self.rows_on_edges = 0  # of those that were kept, at most
 
     def found(self) -> Sample:
         """The rows that were kept, those that add most to the shares of the report first."""
@@ -74,8 +75,10 @@ class Search:
         for frame, hits in Observer(self._trial, self._missing).watch(sample):
             worth: dict[int, float] = defaultdict(float)
             stored: dict[int, int] = {}
+            on_edges: set[int] = set()
             for hit in (hit for hit in hits if hit.site in self._missing):
-                self._count(hit, worth)
+                reached = self._count(hit, worth)
+                on_edges.update(() if isinstance(hit.site.probe, Keys) else reached)
                 if hit.site.is_guarded and hit.site in self._missing:
                     self._remember(hit, frame.count, stored)
             self._library.append(frame.sample.take(list(stored)))
@@ -83,15 +86,18 @@ class Search:
             if not is_used:
                 self._kept.append(frame.sample.take(list(worth)))
                 self._worth += worth.values()
+                self.rows_on_edges += len(on_edges)
 
-    def _count(self, hit: Hit, worth: dict[int, float]) -> None:
-        site, missing = hit.site, self._missing[hit.site]
+    def _count(self, hit: Hit, worth: dict[int, float]) -> list[int]:
+        """Add to the worth of the first rows that reach a missing goal, and return them."""
+        site, missing, reached = hit.site, self._missing[hit.site], []
         for event in [event for event, bits in hit.rows.items() if bits and event in missing]:
             self._occurred.add((site.probe, event))
             bits = hit.rows[event] & hit.reaching
             while bits and missing[event]:
                 is_first = site.kind is not None and missing[event] == self._repeats
-                worth[(bits & -bits).bit_length() - 1] += (1 if is_first else 1e-3) / self._goals[site.kind]
+                reached.append((bits & -bits).bit_length() - 1)
+                worth[reached[-1]] += (1 if is_first else 1e-3) / self._goals[site.kind]
                 bits &= bits - 1
                 missing[event] -= 1
                 self._hits += 1
@@ -99,6 +105,7 @@ class Search:
                 del missing[event]
         if not missing:
             del self._missing[site]
+        return reached
 
     def _remember(self, hit: Hit, count: int, stored: dict[int, int]) -> None:
         start = int(self._rows.random.integers(count))

@@ -184,9 +184,10 @@ class Drawer:
                 numbers[:, cell] = np.where(
                     self._chance(0.5, (count,)), edges[0] * random.uniform(0, 2, count), numbers[:, cell]
                 )
-            at_edge = is_odd[:, cell] | self._chance(0.15 / shape[1] ** 0.5, (count,))
-            nearby = self._next_to(random.choice(edges, count), step, random.choice([-1, 0, 0, 1], count))
-            numbers[:, cell] = np.where(at_edge, nearby, numbers[:, cell])
+            if step is not None:  # the search puts floats on their edges, where rounding may decide
+                at_edge = is_odd[:, cell] | self._chance(0.15 / shape[1] ** 0.5, (count,))
+                nearby = self._next_to(random.choice(edges, count), step, random.choice([-1, 0, 0, 1], count))
+                numbers[:, cell] = np.where(at_edge, nearby, numbers[:, cell])
         if (is_id := np.isfinite(hints.count)).any():
             counts = np.where(is_id, hints.count, 1)
             spread_out = (random.permutation(numbers.size).reshape(shape) + random.random(shape)) / max(numbers.size, 1)

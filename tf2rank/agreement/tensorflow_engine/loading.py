@@ -37,6 +37,19 @@ def read_meta_graph(graph_file: Path, saved: SavedModel) -> Any:
     return meta_graph
 
 
+def captured_constants(meta_graph: Any, saved: SavedModel, signature: str | None) -> dict[str, Any]:
+    """Feeds for the floats that a TensorFlow 2 signature has captured, so that they are not folded.
+
+    `tf.saved_model.load` cannot fold them either, and so really divides by one, where a session would multiply.
+    """
+    outputs = saved.signatures[signature].outputs.values() if signature else ()
+    calls = {info.tensor.node for info in outputs if info.tensor} if meta_graph.HasField("object_graph_def") else ()
+    arguments = {tensor.node for call in calls for tensor in saved.graph.nodes[call].inputs}
+    tf, nodes = tensorflow(), [n for n in meta_graph.graph_def.node if n.name in arguments and n.op == "Const"]
+    floats = [node for node in nodes if node.attr["dtype"].type in (tf.float32, tf.float64)]
+    return {f"{node.name}:0": tf.make_ndarray(node.attr["value"].tensor) for node in floats}
+
+
 def starting_nodes(meta_graph: Any, saved: SavedModel) -> list[str]:
     saver = meta_graph.saver_def
     restoring = [saver.restore_op_name, saver.filename_tensor_name] if _has_checkpoint(meta_graph, saved) else []

@@ -4,6 +4,7 @@ Whole numbers are never perturbed, and equal values are perturbed alike. Nor is 
 last bit, on its way to a comparison. So the wrong side of a threshold, or a wrong rule for a tie, is never rounding.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -14,6 +15,9 @@ from tf2rank.agreement.tolerance import PRECISIONS
 
 RUNS = 16
 LAST_PLACES = 4  # how far a value is moved at most, in units of its last place
+
+# A division by a constant becomes a product with its reciprocal, which vector instructions only approximate.
+_VECTOR_CELLS = 8
 
 _CORRECTLY_ROUNDED = re.compile(
     r"Add(V2)?|BiasAdd(V1)?|Sub|Mul(NoNan)?|(Real)?Div|DivNoNan|Xdivy|Square|SquaredDifference|Sqrt|Reciprocal|Inv"
@@ -64,14 +68,15 @@ class _Body:
         exact, replaced = self._deciding(), {}
         for name, node in self._original.items():
             is_rounded = _CORRECTLY_ROUNDED.fullmatch(node.op) and name not in exact
-            if (is_rounded or _is_inexact(node)) and (dtype := _float_type(node)):
-                for position, output in _of_type_t(node, _definition(node).output_arg):
+            if (is_rounded or self._is_inexact(node)) and (dtype := _float_type(node)):
+                may_round_to_whole = bool(_SATURATING.fullmatch(node.op)) or self._depends_on_kernel(node)
+                for position, output in _of_main_type(node, _definition(node).output_arg):
                     tensor = f"{name}:{position}" if self._results is None else f"{name}:{output}:0"
-                    replaced[tensor] = self._add(tensor, dtype, bool(_SATURATING.fullmatch(node.op)))
+                    replaced[tensor] = self._add(tensor, dtype, may_round_to_whole)
         for node in self._original.values():
             inputs = [replaced.get(name) or replaced.get(f"{name}:0", name) for name in node.input]
             if _SUMMING.fullmatch(node.op) and (dtype := _float_type(node)):
-                for position, _ in _of_type_t(node, _definition(node).input_arg):
+                for position, _ in _of_main_type(node, _definition(node).input_arg):
                     inputs[position] = self._add(inputs[position], dtype, False)
             node.input[:] = inputs
         for key in self._results or ():
@@ -84,13 +89,37 @@ class _Body:
         while waiting:
             for reference in waiting.pop().input:
                 source = self._original.get(reference.partition(":")[0])
-                if source is not None and source.name not in found and not _is_inexact(source):
+                if source is not None and source.name not in found and not self._is_inexact(source):
                     found.add(source.name)
                     waiting.append(source)
         return found
 
-    def _add(self, tensor: str, dtype: str, saturates: bool) -> str:
-        function = _perturbation(dtype, saturates)
+    def _is_inexact(self, node: Any) -> bool:
+        return bool(_APPROXIMATE.fullmatch(node.op) or _SUMMING.fullmatch(node.op)) or self._depends_on_kernel(node)
+
+    def _depends_on_kernel(self, node: Any) -> bool:
+        """Plain arithmetic whose last bit is open all the same. Kernels may compute halves in float32."""
+        if node.op == "Cast" or _CORRECTLY_ROUNDED.fullmatch(node.op):
+            divisor = self._original.get(node.input[1].partition(":")[0]) if node.op in ("RealDiv", "Div") else None
+            return _float_type(node) in ("float16", "bfloat16") or self._constant_cells(divisor) >= _VECTOR_CELLS
+        return False
+
+    def _constant_cells(self, node: Any | None) -> int:
+        """The size of the largest constant that the node is folded from, or 0 if it is not folded."""
+        waiting, seen, largest = [node], set(), 0
+        while waiting:
+            node = waiting.pop()
+            sources = [name.partition(":")[0] for name in getattr(node, "input", ()) if not name.startswith("^")]
+            if node is not None and node.op == "Const":
+                largest = max(largest, math.prod(axis.size for axis in node.attr["value"].tensor.tensor_shape.dim))
+            elif not sources:
+                return 0
+            waiting += [self._original.get(name) for name in sources if name not in seen]
+            seen.update(sources)
+        return largest
+
+    def _add(self, tensor: str, dtype: str, also_whole: bool) -> str:
+        function = _perturbation(dtype, also_whole)
         self._used[function.signature.name] = function
         name = f"tf2rank_perturbed_{len(self._nodes)}"
         self._nodes.add(name=name, op=function.signature.name, input=[tensor])
@@ -98,7 +127,7 @@ class _Body:
 
 
 @cache
-def _perturbation(dtype: str, saturates: bool) -> Any:
+def _perturbation(dtype: str, also_whole: bool) -> Any:
     tf = tensorflow()
     epsilon = PRECISIONS[dtype].epsilon
 
@@ -106,15 +135,11 @@ def _perturbation(dtype: str, saturates: bool) -> Any:
         frequency = tf.raw_ops.ReadVariableOp(resource=frequency_handle(), dtype=tf.float64)
         double = tf.cast(value, tf.float64)
         size = tf.abs(double)
-        is_whole = tf.equal(tf.floor(size), size) & (size < (1 if saturates else 2 / epsilon))
+        is_whole = tf.equal(tf.floor(size), size) & (size < (1 if also_whole else 2 / epsilon))
         moved = double * (1 + LAST_PLACES * epsilon * tf.sin(tf.math.log(size) * frequency))
         return tf.where(is_whole | tf.math.is_inf(size), value, tf.cast(moved, dtype))
 
     return tf.function(perturb, autograph=False).get_concrete_function(tf.TensorSpec(None, dtype)).function_def
-
-
-def _is_inexact(node: Any) -> bool:
-    return bool(_APPROXIMATE.fullmatch(node.op) or _SUMMING.fullmatch(node.op))
 
 
 def _is_discontinuous(node: Any) -> bool:
@@ -137,17 +162,21 @@ def _attribute(node: Any, name: str) -> Any | None:
     return next((attribute.default_value for attribute in declared if attribute.name == name), None)
 
 
+def _main_type(node: Any) -> str:
+    return "DstT" if node.op == "Cast" else "T"
+
+
 def _float_type(node: Any) -> str | None:
-    given = _attribute(node, "T")
+    given = _attribute(node, _main_type(node))
     name = tensorflow().as_dtype(given.type).name if given is not None and given.type else None
     return name if name in PRECISIONS else None
 
 
-def _of_type_t(node: Any, arguments: Sequence[Any]) -> Iterator[tuple[int, str]]:
+def _of_main_type(node: Any, arguments: Sequence[Any]) -> Iterator[tuple[int, str]]:
     """The position and name of each input or output that has the node's main type."""
     position = 0
     for argument in arguments:
         for _ in range(node.attr[argument.number_attr].i if argument.number_attr else 1):
-            if argument.type_attr == "T":
+            if argument.type_attr == _main_type(node):
                 yield position, argument.name
             position += 1

@@ -60,6 +60,7 @@ class Runner:
         self.version: str = tf.__version__
         with self._errors_translated():
             meta_graph = loading.read_meta_graph(graph_file, saved)
+            self._captured = loading.captured_constants(meta_graph, saved, endpoints.signature)
             graph = EditedGraph(meta_graph.graph_def, saved, tf.compat.v1.NodeDef)
             # A call has no gradient in the file, and carries optimiser settings of its own.
             self._edit(graph, wanted, inline_all=bool(differentiate) or mode is not Mode.OPTIMISED)
@@ -174,7 +175,7 @@ class Runner:
         return CannotRun(f"TensorFlow cannot differentiate {folder} ({_brief(error)}); verify without --gradients")
 
     def _feeds(self, inputs: Mapping[str, Any]) -> dict[Any, Any]:
-        feeds = loading.asset_feeds(self._saved)
+        feeds = loading.asset_feeds(self._saved) | self._captured
         for source in self._sources:
             dtype = self._tf.as_dtype(source.dtype).as_numpy_dtype
             feeds.update(zip(self._fed[source.name], _components(source, inputs.get(source.name), dtype), strict=False))
