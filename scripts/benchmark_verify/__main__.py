@@ -10,6 +10,7 @@ Exits 1 if verify misses a mutant, or catches under 95% without a new conversion
 import argparse
 import sys
 import tempfile
+import warnings
 import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -95,6 +96,7 @@ def main():
     parser.add_argument("--write", action="store_true", help="put the table into docs/verify.md")
     arguments = parser.parse_args()
 
+    warnings.simplefilter("ignore", UserWarning)  # those of the conversions
     counts = Counter()
     for case in cases("dense", "features", "sequence", "trees"):
         if case.name in (arguments.only or [case.name]):

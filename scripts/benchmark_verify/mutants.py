@@ -71,7 +71,7 @@ def mutants_of(folder, random):
 
 def nudged(number, random):
     if number == int(number):
-        return float(number + random.choice([-1, 1]))
+        return float(number) + int(random.choice([-1, 1]))
     return float(number * random.choice([0.99, 1.01, 0.9, 1.1]))
 
 

@@ -165,3 +165,11 @@ def test_a_package_of_an_earlier_release(tmp_path, package):
     assert report, str(report)
     assert not any("other weights" in warning for warning in report.warnings)
     assert np.isfinite([output.max_absolute_error for output in report.outputs]).all()
+
+
+def test_vespa_is_left_to_supply_a_default(tmp_path, vespa):
+    case = Case("example_sparse_and_ragged")
+    package = converted(case, tmp_path)
+    assert tf2rank.verify(case.saved, package=package, engine="vespa")
+    edit(package / PROFILE, "isNan(attribute(age)), 30.0", "isNan(attribute(age)), 31.0")
+    assert tf2rank.verify(case.saved, package=package, engine="vespa").differing_rows

@@ -136,7 +136,7 @@ def _perturbation(dtype: str, also_whole: bool) -> Any:
         double = tf.cast(value, tf.float64)
         size = tf.abs(double)
         is_whole = tf.equal(tf.floor(size), size) & (size < (1 if also_whole else 2 / epsilon))
-        moved = double * (1 + LAST_PLACES * epsilon * tf.sin(tf.math.log(size) * frequency))
+        moved = double * (1 + LAST_PLACES * epsilon * tf.sin((tf.math.log(size) + 1) * frequency))
         return tf.where(is_whole | tf.math.is_inf(size), value, tf.cast(moved, dtype))
 
     return tf.function(perturb, autograph=False).get_concrete_function(tf.TensorSpec(None, dtype)).function_def

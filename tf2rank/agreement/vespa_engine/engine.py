@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 from tf2rank.agreement.vespa_engine.process import ask
 from tf2rank.agreement.vespa_engine.stacks import overflow_message, stack_sizes
 from tf2rank.agreement.vespa_engine.upload import uploaded
+from tf2rank.encoding.column import Column
+from tf2rank.encoding.forms import former
 from tf2rank.errors import Error
 from tf2rank.evaluator import row_of
 from tf2rank.ir.tensor import Array, Rows, Tensor
@@ -19,7 +21,7 @@ from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa import Package
 from tf2rank.vespa.application.feed import feed_documents, queries
-from tf2rank.vespa.package.fields import Source
+from tf2rank.vespa.package.fields import Source, default_of
 from tf2rank.vespa.package.phases import LAST
 
 SCORE = "tf2rank:score"
@@ -56,6 +58,11 @@ def run_in_profiles(
     functions.update({EXPLANATION + name: function for name, function in package.explanation_functions.items()})
     bodies = list(queries(package, fields, row_count))
     puts = [] if package.options.stateless else list(feed_documents(package, fields, range(row_count)))
+    for number, put in enumerate(puts):
+        for source in _at_their_default(package, fields, number):
+            (bodies[number] if source.is_query else put["fields"]).pop(
+                f"input.{source.feature}" if source.is_query else source.name, None
+            )
     rows = _rows(package, puts, bodies)
     for number, row in enumerate(rows if puts else ()):
         row.update(given=_only_vespa_knows(package, fields, number), inputs=_input_functions(package, fields, number))
@@ -129,6 +136,16 @@ def _stacked(package: Package, profile: str, function: str, values: Sequence[Map
     cells = np.array([list(map(float, value["cells"])) for value in values], np.float64)
     with np.errstate(over="ignore"):
         return cells.astype(expected.dtype).reshape(len(values), *expected.shape)
+
+
+def _at_their_default(package: Package, fields: Mapping[str, Rows], row: int) -> Iterator[Source]:
+    """These are left unset, as other feeders and partial updates leave them, so that the profile's default is tried."""
+    for name, wiring in package.wirings.items():
+        default, field = default_of(wiring.field, package.interface), wiring.field
+        if default is not None and name not in package.options.bindings and not wiring.warnings:
+            blank = row_of(former(field)(Column(default.reshape(1, -1))), field.type, 0)
+            if write_short(row_of(fields[name], field.type, row)) == write_short(blank):
+                yield from wiring.sources
 
 
 def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:
