@@ -186,3 +186,12 @@ def test_a_tie_between_two_inputs(tmp_path):
     saved = save_function(tmp_path, lambda a, b: {"y": tf.cast(a > b, tf.float32)}, a=[None], b=[None])
     with lowered_as("Greater", "GreaterEqual"):
         assert tf2rank.verify(saved).verdict == "differ"
+
+
+def test_a_row_that_has_no_answer_of_its_own_is_a_warning(tmp_path):
+    def serve(items):
+        return {"y": tf.reduce_sum(tf.nn.softmax(items.to_tensor(-1e9)) * items.to_tensor(), 1)}
+
+    report = tf2rank.verify(save_function(tmp_path, serve, items=tf.RaggedTensorSpec([None, None], tf.float32)))
+    assert report, str(report)
+    assert any("longest list" in warning for warning in report.warnings)

@@ -128,6 +128,12 @@ def test_a_large_column_does_not_hide_the_errors_of_a_small_one(tmp_path):
         assert tf2rank.verify(saved).verdict == "differ"
 
 
+def test_large_rows_do_not_hide_the_errors_of_small_ones(tmp_path):
+    saved, x = save_function(tmp_path, lambda x: {"y": x * 2}, x=[None]), [1e8] * 30 + [1.0] * 10
+    with answering(lambda y, _: y + 0.5):
+        assert tf2rank.verify(saved, inputs={"x": x}).differing_rows == 10
+
+
 def test_rounding_inside_a_loop_and_a_branch_is_seen(tmp_path):
     def serve(x):
         def step(i, y):

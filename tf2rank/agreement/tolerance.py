@@ -25,6 +25,7 @@ PRECISIONS = {  # from coarse to fine
     "float64": Precision(2.0**-52, 1e-12, 10_000),
 }
 _ENOUGH_FOR_A_MEDIAN = 8
+_MOST_ABOVE_DECILE = 100
 _ALL = -1  # of a node's outputs
 
 
@@ -69,8 +70,8 @@ class Tolerance:
 
 
 def typical_size(values: Array) -> float:
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return float(np.median(sizes)) if sizes.size else 0.0
+    sizes = np.sort(np.abs(values[np.isfinite(values) & (values != 0)]))
+    return float(_typical(sizes, 0, len(sizes)))
 
 
 def typical_sizes(values: Array, columns: Array, width: int) -> Array:
@@ -78,8 +79,14 @@ def typical_sizes(values: Array, columns: Array, width: int) -> Array:
     usable = np.isfinite(values) & (values != 0) & (columns >= 0)
     sizes, columns = np.abs(values[usable]), columns[usable]
     counts = np.bincount(columns, minlength=width)
-    medians = np.append(sizes[np.lexsort((sizes, columns))], 0)[np.cumsum(counts) - (counts + 1) // 2]
-    return np.where(counts >= _ENOUGH_FOR_A_MEDIAN, medians, typical_size(sizes))
+    own = _typical(sizes[np.lexsort((sizes, columns))], np.cumsum(counts) - counts, counts)
+    return np.where(counts >= _ENOUGH_FOR_A_MEDIAN, own, typical_size(sizes))
+
+
+def _typical(ascending: Array, starts: Array | int, counts: Array | int) -> Array:
+    """The median of each run, but not so far above its first decile that large rows would hide the small ones."""
+    sizes = np.append(ascending, 0)
+    return np.asarray(np.minimum(sizes[starts + counts // 2], _MOST_ABOVE_DECILE * sizes[starts + counts // 10]))
 
 
 def distance(ours: Array, expected: Array) -> Array:

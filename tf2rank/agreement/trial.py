@@ -23,7 +23,8 @@ Source = Node | Step
 
 # Limits of ours that the user is told about, and at which TensorFlow goes on.
 _LIST_CAP = "--max-list-length"
-_INTEGER_LIMITS = ("2^53", "so Vespa would give another result")
+_BATCH_DECIDES = "depends on the batch's longest list"
+_OTHER_LIMITS = ("2^53", "so Vespa would give another result", "combined item by item differ", _BATCH_DECIDES)
 
 _CELLS_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 1 << 23, 32, 4096
 
@@ -100,6 +101,7 @@ class Trial:
         self.encoder = Encoder(interface, program.precomputed)
         self.output_nodes = [*program.results.values(), *program.precomputed.values(), *filter(None, [program.score])]
         self.order = postorder(self.output_nodes)
+        self.undefined: dict[str, None] = {}  # why some rows that were tried have no answer of their own in TensorFlow
         self._fields = {field.name: field for field in interface.fields}
         self._plan = lru_cache(maxsize=4)(Plan)
         self._steps: dict[Source, frozenset[Step]] = {}
@@ -163,7 +165,8 @@ class Trial:
 
     def beyond_our_limits(self, sample: Sample, refused: dict[int, str]) -> list[int]:
         """Those of the refused rows that TensorFlow is not expected to refuse. A list must really be past the cap."""
-        found = [row for row, why in refused.items() if any(limit in why for limit in _INTEGER_LIMITS)]
+        found = [row for row, why in refused.items() if any(limit in why for limit in _OTHER_LIMITS)]
+        self.undefined.update({why: None for why in refused.values() if _BATCH_DECIDES in why})
         if capped := [row for row, why in refused.items() if _LIST_CAP in why]:
             frame, places, _ = self.encodable_frame(sample.take(capped))
             within = places[frame.longest_lists() <= self.max_list_length]

@@ -100,6 +100,8 @@ def verify(
             outcome = _against_recorded(subject, comparison, source, expected)
     outputs, is_drawn = list(comparison.outputs.values()), inputs is None
     noticed = [*subject.saved.notes, *outcome.warnings, *warnings.about_outputs(outputs, outcome.gradients)]
+    if is_drawn:
+        noticed += warnings.about_undefined_rows(source.sampler.trial.undefined)
     if outcome.first_difference is None:
         noticed += warnings.about_weights(subject)
     return Report(

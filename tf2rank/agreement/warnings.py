@@ -1,6 +1,6 @@
 """What a verification notices that is no disagreement. In strict mode, each of these fails it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tf2rank.agreement.changes import changed_constants
 from tf2rank.agreement.findings import HiddenNans, OutputAgreement, row_text
@@ -34,6 +34,11 @@ def about_hidden_nans(hidden: HiddenNans) -> Iterator[str]:
             "compared with the graph as written. Look for a 0 / 0, such as the mean of an empty list, and use "
             "tf.math.divide_no_nan."
         )
+
+
+def about_undefined_rows(reasons: Iterable[str]) -> Iterator[str]:
+    for reason in reasons:
+        yield f"some drawn rows were left out, as the package refuses them; Vespa would give them a score. In {reason}."
 
 
 def about_weights(subject: Subject) -> Iterator[str]:

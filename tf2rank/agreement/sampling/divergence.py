@@ -165,6 +165,6 @@ def _answers(trial: Trial, sample: Sample) -> _Answers:
         found[_SCORE] = frame.cells(trial.program.score).values
     values = {}
     for name, cells in found.items():
-        values[name] = np.zeros((sample.count, cells[0].size), cells.dtype)
+        values[name] = np.zeros((sample.count, cells.size // len(places)), cells.dtype)
         values[name][places] = cells.reshape(len(places), -1)
     return _Answers(values, is_refused, is_beyond_limits)

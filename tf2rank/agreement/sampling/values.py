@@ -21,6 +21,7 @@ _UNKNOWN_WORDS = [
 _ODD_INTEGERS = [0, 1, -1, 2, 255, 1000]
 _LARGE_IDS = [-1, 2**24 + 1, 2**31 - 1, 2**53 + 1, 2**63 - 1]
 _SMALL_COUNT = 10
+_MASK_FILL = -1e4  # a limit at or below it tells a mask from a value, and says nothing about the values
 _MADE_UP_WORDS = [f"word{number}".encode() for number in range(200)]
 _LONGEST_SENTENCE = 8
 
@@ -174,7 +175,7 @@ class Drawer:
             normal = np.where(hints.centre == 0, np.abs(normal), normal)
         numbers = np.where(is_scaled, hints.centre + hints.spread * normal, numbers)
         for cell, noted in hints.edges.items():
-            edges, count = np.unique(noted), len(numbers)
+            edges, count = np.unique([edge for edge in noted if edge > _MASK_FILL] or [0]), len(numbers)
             if len(edges) > 1:  # anywhere from a little below the first to a little above the last
                 between = np.interp(random.uniform(-0.5, len(edges) - 0.5, count), *_extended(edges))
                 numbers[:, cell] = np.where(
