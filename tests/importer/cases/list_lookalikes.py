@@ -119,3 +119,25 @@ segment_sum = _overflowing(
     "segment_sum",
     lambda x: tf.math.segment_sum(tf.transpose(tf.cast(x, tf.int32).to_tensor(shape=[None, 3])), [0, 0, 0]),
 )
+
+
+@case(x=RATINGS, refused="the padding counts")
+def entropy_whose_padding_is_nan(x):
+    shares = tf.nn.softmax(x.to_tensor(-1e9))
+    return tf.reduce_sum(shares * tf.math.log(shares), 1)
+
+
+@case(x=RATINGS, y=[1.0, 2.0, 3.0, 4.0, 5.0], refused="the padding counts")
+def padding_of_zero_over_zero(x, y):
+    return tf.reduce_sum(x.to_tensor() / (x.to_tensor() * y[:, None]), 1)
+
+
+@case(x=RATINGS, refused="the padding counts")
+def product_whose_padding_is_nan(x):
+    return tf.einsum("bl,bl->b", x.to_tensor(), 1 / x.to_tensor())
+
+
+@case(x=RATINGS)
+def extremes_of_lists_with_nan(x):
+    logs = tf.math.log(x - 0.75)
+    return [tf.reduce_max(logs, 1), tf.reduce_min(logs, 1), tf.reduce_max(logs.to_tensor(-float("inf")), 1)]

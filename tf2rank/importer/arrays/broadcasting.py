@@ -1,6 +1,9 @@
 """Lining up operands whose axes broadcast, so that equal axes have equal dimensions."""
 
+import itertools
 from collections.abc import Sequence
+
+import numpy as np
 
 from tf2rank.importer.arrays.layout import as_computed, plain_axes, require_small, with_names
 from tf2rank.importer.arrays.reshaping import with_parts
@@ -121,6 +124,15 @@ def _symbols(length: Length) -> Axis:
     symbols = [symbol for symbol, power in length.symbols for _ in range(power)]
     parts: list[Part] = [symbol for symbol in symbols if isinstance(symbol, Part)]
     return tuple(sorted(parts, key=lambda part: (not isinstance(part, RowPart), getattr(part, "name", ""))))
+
+
+def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape to which constants broadcast."""
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len(set(sizes) - {1}) > 1:
+            listed = " and ".join(str(list(shape)) for shape in shapes)
+            raise Refusal(f"the shapes {listed} do not broadcast. Check the shapes given with --shape.")
+    return np.broadcast_shapes(*shapes)
 
 
 def broadcast_to(value: Operand, shape: Sequence[Length]) -> Computed:

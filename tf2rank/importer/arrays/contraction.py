@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tf2rank.importer.arrays.broadcasting import align
 from tf2rank.importer.arrays.reduction import reduce
 from tf2rank.importer.arrays.reshaping import reshape, transpose
-from tf2rank.importer.edge.padding import conditions_for_zero
+from tf2rank.importer.edge.padding import conditions_for_zero, spoils_zero
 from tf2rank.importer.refusal import Refusal
 from tf2rank.importer.values.axes import Positions, parts_of
 from tf2rank.importer.values.kinds import Computed, Operand
@@ -18,7 +18,7 @@ def einsum(left: Operand, left_labels: Labels, right: Operand, right_labels: Lab
     """Each label names an axis. Axes with the same label are lined up; labels that `result` lacks are summed."""
     if (len(left_labels), len(right_labels)) != (left.rank, right.rank):
         raise Refusal(f"it cannot multiply {list(left.shape)} by {list(right.shape)}. Check the shapes in --shape.")
-    padding = next((f for f in map(_zero_padding, (left, right)) if f is not None), None)
+    padding = _zero_padding(left, right)
     left, left_labels = sum_other_labels(left, left_labels, [*right_labels, *result])
     right, right_labels = sum_other_labels(right, right_labels, [*left_labels, *result])
     summed = [label for label in left_labels if label not in result]
@@ -30,9 +30,12 @@ def einsum(left: Operand, left_labels: Labels, right: Operand, right_labels: Lab
     return reduce(products, "sum", range(len(result), len(order)))
 
 
-def _zero_padding(value: Operand) -> Computed | None:
-    filler = value.filler if isinstance(value, Computed) else None
-    return filler if isinstance(filler, Computed) and conditions_for_zero(filler.node) is not None else None
+def _zero_padding(*factors: Operand) -> Computed | None:
+    """The padding of the factors' product, if it is zero."""
+    fillers = [each.filler for each in factors if isinstance(each, Computed) and isinstance(each.filler, Computed)]
+    if any(spoils_zero(filler.node) for filler in fillers):
+        return None
+    return next((filler for filler in fillers if conditions_for_zero(filler.node) is not None), None)
 
 
 def sum_other_labels(value: Operand, labels: Labels, kept: Labels) -> tuple[Operand, list[str]]:

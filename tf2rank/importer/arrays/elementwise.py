@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2rank.importer.arrays.broadcasting import align
+from tf2rank.importer.arrays.broadcasting import align, common_shape
 from tf2rank.importer.arrays.last_bit import respellings, to_last_bit
 from tf2rank.importer.arrays.layout import require_small, settled
 from tf2rank.importer.edge.pointwise import in_encoder_too
@@ -81,7 +81,7 @@ def elementwise(
 
 def _now(operation: str, values: Sequence[Known], dtype: str) -> Known:
     arrays = [value.array for value in values]
-    require_small(np.broadcast_shapes(*(array.shape for array in arrays)), at_least=max(a.size for a in arrays))
+    require_small(common_shape(*(array.shape for array in arrays)), at_least=max(a.size for a in arrays))
     if operation != "select" and any(value.has_sizes for value in values):
         if len(arrays) != 2:
             raise sizes.Undecidable

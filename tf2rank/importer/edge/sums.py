@@ -197,6 +197,24 @@ def _reduced_or(value: Computed, aggregator: str, parts: Sequence[Part], when_em
     return If(count_of(parts, None) > 0, reduced, build.filled(when_empty, reduced.type.indexed, value.cell))
 
 
+def unless_nan(found: Node, total: Node, aggregator: str) -> Node:
+    """Vespa's "max" and "min" pass over NaN and TensorFlow's do not. A total is the quickest way to find one."""
+
+    def choose(found: Node, total: Node) -> Node:
+        is_moderate = found < 1e30 if aggregator == "max" else found > -1e30  # inf - inf is NaN too
+        return build.where(build.call("&&", build.call("isNan", total), is_moderate), total, found)
+
+    return build.cellwise(choose, found, total)
+
+
+def may_hold_nan(items: Computed) -> bool:
+    lookup, weights = _as_lookup(items.node)
+    if items.dtype not in FLOATS or lookup is None:
+        return items.dtype in FLOATS and not holds_truth_values(items.node)
+    is_finite = lookup.table.cells is None or np.isfinite(lookup.table.cells).all()
+    return not (is_finite and all(_is_mask(weight) or holds_truth_values(weight) for weight in weights))
+
+
 def uniform(value: Value | None) -> float | None:
     """The number in all of its cells, if there is one."""
     if isinstance(value, Known):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tf2rank.importer.arrays import casting, formulas
+from tf2rank.importer.arrays.broadcasting import common_shape
 from tf2rank.importer.arrays.elementwise import (
     add,
     compare,
@@ -44,7 +45,7 @@ def binary(op: Op) -> Value:
 def of_batch_size(op: Op, dtype: str) -> Value:
     """A number that depends on the batch's size. Its range may be all that matters."""
     reason = "it computes with the size of the batch or of a padded list, so one row's score depends on the other rows."
-    shape = np.broadcast_shapes(*(np.shape(getattr(value, "array", 0)) for value in op.inputs))
+    shape = common_shape(*(np.shape(getattr(value, "array", 0)) for value in op.inputs))
     return Bounded(Problem(op.path, op.type, reason), template=known(np.zeros(shape), dtype))
 
 

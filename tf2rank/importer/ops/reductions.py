@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from tf2rank.importer.arrays.layout import as_computed, require_small
 from tf2rank.importer.arrays.movement import fixed_length, pad, take
 from tf2rank.importer.arrays.reduction import reduce
 from tf2rank.importer.arrays.reshaping import axis_number
+from tf2rank.importer.edge.sums import may_hold_nan, unless_nan
 from tf2rank.importer.ops.overflow import kept_exact
 from tf2rank.importer.refusal import CrossRow, Problem
 from tf2rank.importer.registry import Op, lowers, lowers_on
 from tf2rank.importer.values.axes import is_plain
 from tf2rank.importer.values.kinds import FLOATS, Bounded, Computed, Known, Operand, Value, known
-from tf2rank.ir.build import call, cellwise, where
+from tf2rank.ir.build import call, cellwise
 from tf2rank.ir.nodes import Node, Number
 
 _AGGREGATORS = {"Sum": "sum", "Prod": "prod", "Mean": "avg", "Max": "max", "Min": "min", "All": "min", "Any": "max"}
@@ -41,17 +42,15 @@ def reduction(op: Op) -> Value:
 
 
 def _with_nan(op: Op, extreme: Operand, axes: list[int]) -> Operand:
-    """Vespa's extremes pass over NaN and TensorFlow's do not. A sum is the quickest way to find one."""
     value = as_computed(op[0])
-    if not all(is_plain(value.axes[axis]) for axis in axes) or all(value.shape[axis] == 1 for axis in axes):
+    if all(value.shape[axis] == 1 for axis in axes):
         return extreme
-
-    def unless_nan(found: Node, total: Node) -> Node:
-        is_moderate = found < 1e30 if op.type == "Max" else found > -1e30  # inf - inf is NaN too
-        return where(call("&&", call("isNan", total), is_moderate), total, found)
-
+    if not all(is_plain(value.axes[axis]) for axis in axes):
+        if not value.node.type.mapped or not may_hold_nan(value):
+            return extreme
+        value = replace(value, filler=Computed(Number(0), value.axes, value.dtype))
     totals = reduce(value, "sum", axes, op.attrs["keep_dims"])
-    return elementwise(lambda found, total: cellwise(unless_nan, found, total), extreme, totals)
+    return elementwise(lambda found, total: unless_nan(found, total, _AGGREGATORS[op.type]), extreme, totals)
 
 
 def _across_rows(op: Op, value: Computed, axes: list[int], reason: str) -> Bounded:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tf2rank.importer.arrays.broadcasting import broadcast_to
+from tf2rank.importer.arrays.broadcasting import broadcast_to, common_shape
 from tf2rank.importer.arrays.elementwise import elementwise
 from tf2rank.importer.arrays.layout import require_small, settled
 from tf2rank.importer.arrays.movement import concat
@@ -49,7 +49,11 @@ def broadcast(op: Op) -> Value:
 
 def _spread(value: Operand, shape: list[Length]) -> Operand:
     fixed = [length for length in shape if isinstance(length, int)]
-    if isinstance(value, Known) and len(fixed) == len(shape):
+    if (
+        isinstance(value, Known)
+        and len(fixed) == len(shape)
+        and common_shape(value.array.shape, tuple(fixed)) == tuple(fixed)
+    ):
         require_small(fixed)
         return Known(np.broadcast_to(value.array, fixed), value.dtype)
     return broadcast_to(value, shape)

@@ -9,7 +9,7 @@ from tf2rank.importer.arrays.elementwise import compare, elementwise
 from tf2rank.importer.arrays.layout import as_computed, in_order, require_small
 from tf2rank.importer.arrays.reduction import neutral
 from tf2rank.importer.arrays.reshaping import axis_number, reshape
-from tf2rank.importer.edge.sums import count_of, everywhere, sum_over
+from tf2rank.importer.edge.sums import count_of, everywhere, may_hold_nan, sum_over, unless_nan
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.entries import as_coordinates, segments_of
 from tf2rank.importer.ops.overflow import kept_exact
@@ -55,7 +55,11 @@ def reduced(
         node = everywhere(values.node, slots, cell)
         if entries.mask is not None:
             node = build.select(build.cast(entries.mask, cell), node, Number(neutral(how, values.dtype)))
-        node = _unless_empty(count, build.reduce(node, how, [slot.name for slot in slots]), Number(when_empty), values)
+        names = [slot.name for slot in slots]
+        found = build.reduce(node, how, names)
+        if how != "prod" and may_hold_nan(values):
+            found = unless_nan(found, build.reduce(node, "sum", names), how)
+        node = _unless_empty(count, found, Number(when_empty), values)
     else:
         node = sum_over(values.node, slots, entries.mask, cell, distinct=how == "distinct")
     if how in ("sum", "mean", "prod") and values.dtype in INTEGERS:

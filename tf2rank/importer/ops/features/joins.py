@@ -10,7 +10,7 @@ from tf2rank.importer.edge.pointwise import joint_side
 from tf2rank.importer.list_pairs import entries_of
 from tf2rank.importer.ops.features.to_dense import reads_positions
 from tf2rank.importer.ops.slices import selectors
-from tf2rank.importer.refusal import CrossRow, Problem
+from tf2rank.importer.refusal import CrossRow, Problem, Refusal
 from tf2rank.importer.registry import Op, Outputs, lowers_on
 from tf2rank.importer.sparse import (
     Coordinates,
@@ -144,17 +144,25 @@ def deal_out(op: Op) -> Value | None:
 def gather_dealt(op: Op) -> Outputs | None:
     match op.inputs:
         case [_Stacked() as splits, _Stacked() as values, _Order(count, "dealt")] if count == len(values.parts):
-            lists = [
-                (items, entries_of(op, items, each))
-                for items, each in zip(values.parts, splits.parts, strict=True)
-                if isinstance(items, Computed) and isinstance(each, RowSplits) and each.rows == (BATCH,)
-            ]
-            if len(lists) == count:
-                node = _appended(lists, (BATCH,))
-                entries = _entries(node, (BATCH,), None)
-                joined = Computed(node, ((entries,), *lists[0][0].axes[1:]), node.step.dtype)
-                return [_Dealt(RowSplits(entries, (BATCH,)), count), joined]
+            try:
+                return _joined(op, values.parts, splits.parts)
+            except Refusal as refusal:  # this is the cause, and the stacking is not
+                return op.failure(str(refusal))
     return None
+
+
+def _joined(op: Op, values: Sequence[Value], splits: Sequence[Value]) -> Outputs | None:
+    lists = [
+        (items, entries_of(op, items, each))
+        for items, each in zip(values, splits, strict=True)
+        if isinstance(items, Computed) and isinstance(each, RowSplits) and each.rows == (BATCH,)
+    ]
+    if len(lists) < len(values):
+        return None
+    node = _appended(lists, (BATCH,))
+    entries = _entries(node, (BATCH,), None)
+    joined = Computed(node, ((entries,), *lists[0][0].axes[1:]), node.step.dtype)
+    return [_Dealt(RowSplits(entries, (BATCH,)), len(lists)), joined]
 
 
 @lowers_on(_Dealt, "StridedSlice")
