@@ -11,6 +11,8 @@ from tests.importer.inputs import floats
 from tests.recorded import cases as recorded_cases
 from tf2rank.errors import ExpressionError
 from tf2rank.importer import pipeline, registry, validation
+from tf2rank.importer.arrays.elementwise import compare
+from tf2rank.importer.values.kinds import known
 from tf2rank.savedmodel import op_constraints
 
 
@@ -81,3 +83,8 @@ def test_every_op_that_tensorflow_defines_has_constraints():
 
     defined = {op for op in registry.supported_ops() if op_def_registry.get(op)}
     assert defined <= set(op_constraints._table())
+
+
+def test_constants_that_do_not_broadcast_are_refused():
+    with pytest.raises(tf2rank.Error, match=r"shapes \[5\] and \[2\] do not broadcast"):
+        compare("<", known([1, 2, 3, 4, 5], "int32"), known([1, 2], "int32"))
