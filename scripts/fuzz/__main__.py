@@ -20,6 +20,7 @@ with atheris.instrument_imports(include=["tf2rank"]):
     from tf2rank import Error
 
 TARGETS = loader.TARGETS | parsers.TARGETS | pipeline.TARGETS
+_SLOW_SECONDS = {"importer": 60}  # instrumented, an endless loop takes half of that to reach the limit on turns
 
 
 def main():
@@ -37,7 +38,7 @@ def main():
                 run(data)
 
         inputs = [] if any(Path(argument).is_file() for argument in more) else [corpus]
-        flags = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=4096", *more]
+        flags = [f"-max_total_time={seconds}", f"-timeout={_SLOW_SECONDS.get(target, 10)}", "-rss_limit_mb=4096", *more]
         atheris.Setup([program, *flags, *inputs], try_one)
         atheris.Fuzz()
 
