@@ -80,7 +80,7 @@ def a_shared_product_keeps_its_constant(x):
 @case(x=[-0.3, 0.3, -0.5, -1.5, 2.5], y=[[-0.3, 0.2]] * 5, not_in_vespa="only the encoder writes text")
 def zeros_keep_their_sign_as_text(x, y):
     zeros = [tf.round(x), tf.math.rint(y), tf.round(x * 2) / 2, x * 0, tf.sign(tf.round(y))]
-    zeros += [tf.where(y < 0, tf.round(y), tf.math.ceil(-y))]
+    zeros += [tf.where(y < 0, tf.round(y), tf.math.ceil(-y)), (x - 0.3) // -2.0]
     return list(map(tf.strings.as_string, zeros))
 
 

@@ -80,7 +80,8 @@ def to_last_bit(root: Node, dtype: str, with_sign_of_zero: bool = False) -> Node
                 waiting += [(visit, other), ((other, is_inside), None)]
                 continue
             is_formula = is_inside or isinstance(node, If)
-            below = [(operand, is_formula and operand.origin == node.origin) for operand in _arithmetic_below(node)]
+            operands = node.operands if with_sign_of_zero and _keeps_sign_of_rounded(node) else _arithmetic_below(node)
+            below = [(operand, is_formula and operand.origin == node.origin) for operand in operands]
             waiting += [(visit, below), *((each, None) for each in below)]
     return done[root, False]
 
@@ -111,6 +112,11 @@ def _with_arithmetic(node: Node, below: list[Node]) -> Sequence[Node]:
 
 def _is_rounding(node: Reduce) -> bool:
     return isinstance(node.operands[0], Create) and len(node.operands[0].operands) == 1
+
+
+def _keeps_sign_of_rounded(node: Node) -> bool:
+    is_whole = isinstance(node, Call) and node.function in ("floor", "ceil")
+    return is_whole and isinstance(operand := node.operands[0], Reduce) and _is_rounding(operand)
 
 
 def _is_forest(node: Call) -> bool:
