@@ -7,7 +7,7 @@ import tf2rank
 from tests.recorded import Case
 from tf2rank.agreement.vespa_engine import EXPLANATION, is_available, run_in_vespa
 from tf2rank.explanation import explain
-from tf2rank.passes.scores import score_choices
+from tf2rank.passes.score_hints import score_hints
 
 pytestmark = pytest.mark.skipif(not is_available(), reason="needs Java and Vespa's jars")
 
@@ -15,7 +15,8 @@ pytestmark = pytest.mark.skipif(not is_available(), reason="needs Java and Vespa
 @pytest.mark.parametrize("name", ["ranker", "conv1d", "target_attention", "columns_embedding_bags", "tfdf_ranking"])
 def test_vespa_returns_the_contributions(name, tmp_path):
     case = Case(name)
-    score = score_choices(tf2rank.convert(case.saved, **case.options)._package.interface)[0]
+    package = tf2rank.convert(case.saved, **case.options)._package
+    score = score_hints(package.printed, package.interface)[0]
     model = tf2rank.convert(case.saved, **case.options, score=score, explain=True)
     model.save(tmp_path / "app")
     batch = model._encoder.read_rows(case.inputs)

@@ -49,12 +49,6 @@ def row_shape(output: Output) -> list[int]:
     return [int(np.prod(parts)) for parts in axes if parts]
 
 
-def score_choices(interface: Interface) -> list[str]:
-    """An example for each output that can be ranked by."""
-    numbers = [output for output in interface.outputs if output.step.op == "result"]
-    return [output.name if output.step.width == 1 else f"{output.name}[{output.step.width - 1}]" for output in numbers]
-
-
 def _result(program: Program, output: Output) -> Node:
     if output.step.op != "result":
         raise ConversionError(f"output {output.name!r} holds labels or ids, and a score is a number. Pick another.")

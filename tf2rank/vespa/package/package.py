@@ -12,6 +12,7 @@ from typing import Any
 
 from tf2rank.encoding.interface import Interface
 from tf2rank.encoding.manifest import dump_interface, load_interface
+from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Side, originating_in
 from tf2rank.ir.program import Program
@@ -270,6 +271,11 @@ class Package:
         score = None if outline.score is None else nodes[outline.score]
         if any(not node.type.is_scalar for node in [*checks.values(), *([score] if score else [])]):
             raise PackageError("the score or a check is a tensor where a number is needed; convert the model again")
+        for step in steps_below(output.step for output in self.interface.outputs):
+            if step.op == "result":
+                result = results.get(name := step.options["name"])
+                if result is None or result.type.mapped or result.type.block_size != step.width:
+                    raise PackageError(f"the result {name!r} does not have {step.width} cells; convert the model again")
         return Program(results, checks, precomputed, explanations, score)
 
     @cached_property
