@@ -102,7 +102,8 @@ def test_only_what_vespa_cannot_do_goes_through_the_encoder(name, raw, encoded):
 def test_the_public_surface_is_deliberate():
     assert tf2rank.__all__ == ["Error", "Model", "Tensor", "convert", "evaluate", "load", "verify"]
     methods = {name for name in dir(tf2rank.Model) if not name.startswith("_")}
-    assert methods == {"encode_documents", "encode_queries", "gradient", "rank", "save", "save_into"}
+    data = {"inputs", "outputs"}
+    assert methods == {"encode_documents", "encode_queries", "explain", "gradient", "rank", "save", "save_into"} | data
 
 
 @pytest.mark.parametrize(

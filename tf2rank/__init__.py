@@ -25,8 +25,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     """Each name is imported on first use, so that a command starts with only what it needs."""
-    if name == "plugin":
-        return import_module(f"{__name__}.plugin")
+    if name in ("explanation", "plugin"):
+        return import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -8,32 +8,39 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tf2rank.errors import ConversionError, InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
-from tf2rank.options import Options
+from tf2rank.options import Options, as_path
 from tf2rank.vespa import Deployment, Package, build_package
 from tf2rank.vespa.package.naming import by_field, with_named_bindings
 
 if TYPE_CHECKING:
     from tf2rank.encoding.encoder import Encoder
     from tf2rank.encoding.interface import Interface
+    from tf2rank.explanation import Explanation
     from tf2rank.importer import Imported
     from tf2rank.passes.gradient.inputs import InputGradients
+    from tf2rank.ports import Input, Output
     from tf2rank.runtime.scorer import Scorer
     from tf2rank.savedmodel import SavedModel
     from tf2rank.vespa.application.feeder import Feeder
 
 FilePath = str | PathLike[str]
 Engine = Literal["compiled", "numpy"]
+Table: TypeAlias = Mapping[str, Any] | Any  # a dict of columns, a DataFrame or an Arrow table
+
+_PORTS_SHOWN = 12
 
 
 class Model:
     """A converted model. It is its Vespa package: every score comes from the package's own text and constants."""
 
     def __init__(self, package: Package, engine: Engine = "compiled", threads: int = 1) -> None:
+        if not isinstance(package, Package):
+            raise InputError(f"a Model comes from tf2rank.convert or tf2rank.load, not from {package!r:.60}")
         if engine not in ("compiled", "numpy") or not hasattr(threads, "__index__") or threads < 1:
             raise ConversionError(
                 f"the engine is 'compiled' or 'numpy', with 1 or more threads; not {engine!r}, {threads}"
@@ -47,6 +54,29 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._package, self._engine, self._threads), {"_added": self._added, "_strict": self._strict}
 
+    def __repr__(self) -> str:
+        groups = {side: [one for one in self.inputs.values() if one.side == side] for side in ("query", "document")}
+        parts = [
+            f"{label} ({_some(ports)})"
+            for label, ports in (*groups.items(), ("outputs", self.outputs.values()))
+            if ports
+        ]
+        return f"<tf2rank.Model {self._package.name!r}: {', '.join(parts)}>"
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        """The features that the model reads, by name: what `rank` and `encode_documents` take."""
+        from tf2rank.ports import inputs_of
+
+        return inputs_of(self._package.interface)
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        """What a call returns, by name."""
+        from tf2rank.ports import outputs_of
+
+        return outputs_of(self._package.interface)
+
     @cached_property
     def _encoder(self) -> Encoder:
         from tf2rank.encoding.encoder import Encoder
@@ -59,15 +89,15 @@ class Model:
 
         return Scorer(self._package.program, self._encoder, self._engine, self._threads)
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    def __call__(self, inputs: Table) -> dict[str, Array]:
         """The signature's outputs for its inputs. A row is a query-document pair."""
         return self._scorer.outputs(inputs)
 
-    def rank(self, query: Mapping[str, Any], documents: Mapping[str, Any]) -> Array:
+    def rank(self, query: Mapping[str, Any], documents: Table) -> Array:
         """A score for each of n documents, given one query without a batch axis."""
         return self._scorer.scores(query, documents)
 
-    def gradient(self, inputs: Mapping[str, Any], of: str | None = None) -> dict[str, Array]:
+    def gradient(self, inputs: Table, of: str | None = None) -> dict[str, Array]:
         """The score's derivative for each float input, in that input's shape. `of` names another number, as "y[1]"."""
         from tf2rank.passes.gradient.inputs import InputGradients
 
@@ -77,26 +107,41 @@ class Model:
             self._gradients[of] = InputGradients(self._package.program, self._encoder, of)
         return self._gradients[of](inputs)
 
+    def explain(
+        self, rows: Table, method: str = "gradient", baseline: Table | None = None, of: str | None = None
+    ) -> Explanation:
+        """What each feature added to each row's score. See `tf2rank.explanation.explain`."""
+        from tf2rank.explanation import explain
+
+        return explain(self, rows, method, baseline, of)
+
     def encode_documents(
         self,
-        documents: Mapping[str, Any],
+        documents: Table,
         ids: Iterable[object],
         *,
         put: bool = False,
         update: bool = False,
         namespace: str | None = None,
+        format: Literal["vespa", "pyvespa"] = "vespa",
     ) -> list[dict[str, Any]]:
         """An operation for `vespa feed` for each document. The features are given as to `rank`.
 
-        They are partial updates if the model was added to an application, and otherwise puts.
+        They are partial updates if the model was added to an application, and otherwise puts. With
+        `format="pyvespa"` they are what its `feed_iterable` takes; docs/reference.md has the call.
         """
+        from tf2rank.vespa.application.pyvespa import for_pyvespa
+
+        if format not in ("vespa", "pyvespa"):
+            raise InputError(f"format= is 'vespa' or 'pyvespa', not {format!r:.60}")
         feeder = self._feeder(Side.DOCUMENT)
         feed = feeder.feed(put, update, namespace)
         operations = feeder.documents(feed, documents, ids)
         _warn(feed.warnings)
-        return operations
+        schema = (self._added or self._package).options.schema
+        return for_pyvespa(operations, schema, namespace or schema) if format == "pyvespa" else operations
 
-    def encode_queries(self, queries: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def encode_queries(self, queries: Table) -> list[dict[str, Any]]:
         """A request body for `vespa query` for each query. Each feature has one entry for each query."""
         feeder = self._feeder(Side.QUERY)
         return feeder.queries(feeder.read(queries))
@@ -112,16 +157,24 @@ class Model:
         """Write a Vespa application package. It appears whole or not at all, and replaces only one of our own."""
         from tf2rank.vespa.package.saving import save
 
-        _warn(save(self._package, Path(folder), self._strict).warnings)
+        _warn(save(self._package, as_path(folder, "the folder"), self._strict).warnings)
 
     def save_into(self, application: FilePath, schema: str | None = None) -> list[str]:
         """Add the model to an application, changing none of its files. Returns the fields that its schema lacks."""
         from tf2rank.vespa.application.into import save_into
 
-        saved = save_into(self._package, Path(application), schema, self._strict)
+        if not isinstance(schema, str | None):
+            raise InputError(f"schema= takes a schema's name, not {schema!r:.60}")
+        saved = save_into(self._package, as_path(application, "the application"), schema, self._strict)
         self._added, self._feeders = saved.package, {}
         _warn(saved.warnings)
         return saved.lacking
+
+
+def _some(ports: Iterable[object]) -> str:
+    texts = [text if text.isprintable() else ascii(text) for text in map(str, ports)]
+    more = [f"and {len(texts) - _PORTS_SHOWN} more"] if len(texts) > _PORTS_SHOWN else []
+    return ", ".join([*texts[:_PORTS_SHOWN], *more])
 
 
 def _warn(messages: Iterable[str]) -> None:
@@ -130,7 +183,7 @@ def _warn(messages: Iterable[str]) -> None:
 
 
 def convert(
-    saved_model: FilePath,
+    saved_model: FilePath | Any,
     *,
     tags: Sequence[str] | None = None,
     signature: str | None = None,
@@ -157,11 +210,17 @@ def convert(
     cloud: bool = False,
     strict: bool = False,
 ) -> Model:
-    """Convert a SavedModel. Each keyword is the option of `tf2rank convert` with that name; see docs/reference.md."""
+    """Convert a SavedModel, a Keras model or a tf.Module.
+
+    Each keyword is the option of `tf2rank convert` with that name; see docs/reference.md.
+    """
     options = Options.of(**{key: value for key, value in locals().items() if key not in ("saved_model", "strict")})
-    saved, result = imported(saved_model, options)
-    # The bindings are checked when the model is saved, since only then is it known what types they have.
-    model = Model(_built(saved, result, options, _deployment(options, result.interface)))
+    from tf2rank.savedmodel.in_memory import on_disk
+
+    with on_disk(saved_model) as folder:
+        saved, result = imported(folder, options)
+        # The bindings are checked when the model is saved, since only then is it known what types they have.
+        model = Model(_built(saved, result, options, _deployment(options, result.interface)))
     if strict:
         from tf2rank.vespa.package.staging import refuse_warnings
 
@@ -231,4 +290,6 @@ def load(folder: FilePath, *, threads: int = 1, engine: Engine = "compiled", nam
     """Open a package. `name` picks one of several models that were added to the same application."""
     from tf2rank.vespa.package.reader import read_package
 
-    return Model(read_package(folder, name), engine, threads)
+    if not isinstance(name, str | None):
+        raise InputError(f"name= takes a model's name, not {name!r:.60}")
+    return Model(read_package(as_path(folder, "the package"), name), engine, threads)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
-from tf2rank.errors import ConversionError
+from tf2rank.errors import ConversionError, InputError
 from tf2rank.limits import DEFAULT_MAX_LIST_LENGTH
 
 _KINDS: dict[str, tuple[type, str]] = {
@@ -22,6 +23,16 @@ _KINDS: dict[str, tuple[type, str]] = {
     "phase": (str, "'second'"),
     "first_phase": (str, "'bm25(title)'"),
 }
+
+
+class UnknownOption(ConversionError, TypeError):
+    """A keyword that no conversion takes."""
+
+
+def as_path(given: object, name: str) -> Path:
+    if not isinstance(given, str | os.PathLike) or not isinstance(text := os.fspath(given), str) or "\0" in text:
+        raise InputError(f"{name} must be a path, as a str or a Path; not {given!r:.60}")
+    return Path(text)
 
 
 @dataclass(frozen=True)
@@ -59,14 +70,22 @@ class Options:
         """From a caller's keywords. None is the default, and one name or path may stand for a list of one."""
         given = {key: value for key, value in keywords.items() if value is not None}
         if unknown := sorted(given.keys() - {option.name for option in fields(Options)}):
-            raise TypeError(f"there is no option {unknown[0]!r}")
+            raise UnknownOption(f"there is no option {unknown[0]!r}")
         for key, (kind, example) in _KINDS.items():
             if key in given and not isinstance(given[key], kind):
                 raise ConversionError(f"{key}= takes a value such as {example}, not {given[key]!r}")
+        for key in (option.name for option in fields(Options) if option.default is False):
+            if given.get(key, False) not in (True, False):
+                raise ConversionError(f"{key}= takes True or False, not {given[key]!r:.60}")
+        if not all(isinstance(name, str) for key in ("bind", "shapes") for name in given.get(key, {})):
+            raise ConversionError("bind= and shapes= take the names of inputs, as text, for their keys")
         if not all(isinstance(text, str) for text in given.get("bind", {}).values()):
             raise ConversionError("bind= takes each expression as text, also a list: '[bm25(title), attribute(price)]'")
         for key in given.keys() & {"tags", "outputs", "inputs", "query", "plugins"}:
             items = [given[key]] if isinstance(given[key], str | os.PathLike) else given[key]
+            items = list(items) if isinstance(items, Iterable) else [items]
+            if not all(isinstance(item, str | os.PathLike) for item in items):
+                raise ConversionError(f"{key}= takes a name or a list of names, not {given[key]!r:.60}")
             given[key] = tuple(map(os.fspath, items))
         if "shapes" in given:
             given["shapes"] = {name: _sizes(name, shape) for name, shape in given["shapes"].items()}

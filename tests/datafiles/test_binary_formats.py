@@ -1,6 +1,5 @@
 import gzip
 import io
-import sys
 
 import numpy as np
 import pyarrow
@@ -11,7 +10,7 @@ from tests.datafiles.reading import columns, feature, interface
 from tf2rank.datafiles.source import masked_checksum
 from tf2rank.encoding.interface import SignatureInput
 from tf2rank.encoding.records.messages import RECORDS, serialized_feature
-from tf2rank.errors import InputError, SetupError
+from tf2rank.errors import InputError
 
 MODEL = interface(feature("v", shape=(2,)), feature("id", "int64"), feature("city", "string"))
 EXPECTED = {"v": [[1, 2], [3, 4], [5, 6]], "id": [2**62 + 1, 2, 3], "city": ["å".encode(), b"b", b"007"]}
@@ -73,7 +72,7 @@ def test_listwise_arrays_become_pairs(saved):
     }
 
 
-def test_parquet(tmp_path, monkeypatch):
+def test_parquet(tmp_path):
     path = tmp_path / "rows.parquet"
     table = {**EXPECTED, "city": ["å", "b", "007"], "gap": [2**62 + 1, None, 1], "tags": [["a"], None, []]}
     pyarrow.parquet.write_table(pyarrow.table(table), path)
@@ -81,9 +80,6 @@ def test_parquet(tmp_path, monkeypatch):
     assert columns(path, model, chunk_rows=2) == {**EXPECTED, "gap": [2**62 + 1, -1, 1], "tags": [[b"a"], [], []]}
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="not a sound Parquet file"):
-        columns(path, model)
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(SetupError, match=r"tf2rank\[parquet\]"):
         columns(path, model)
 
 

@@ -17,6 +17,7 @@ from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, positions_of_items, splits_of
 from tf2rank.encoding.composites import with_parts_joined
 from tf2rank.encoding.encoder import Encoder
+from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.encoding.reading import Reader
 from tf2rank.encoding.steps import steps_below
@@ -67,6 +68,7 @@ class Layout:
 
     def of_arrays(self, inputs: Mapping[str, Any]) -> Iterator[Call]:
         """A caller's inputs, in any of the forms that a Model takes."""
+        inputs = self._reader.inputs_of(inputs)
         batch = self._reader.read(inputs)
         inputs = with_parts_joined(self.interface.inputs, inputs)
         records = [given.name for given in self.interface.inputs if given.records]
@@ -184,6 +186,8 @@ def _changes(batch: Batch | None, names: set[str], row_count: int, ids: Sequence
 
 
 def _take_rows(values: Any, rows: Array) -> Any:
+    if isinstance(values, Entries):
+        return values.take(rows).tolist()
     return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
 
 

@@ -82,6 +82,12 @@ def _as_input(output: Output) -> SignatureInput:
     return SignatureInput(output.name, output.dtype, tuple(shape))
 
 
+def is_recorded(folder: Path) -> bool:
+    """As opposed to a folder of parts."""
+    names = ("inputs.npz", "inputs.json", "examples.json", "expected.npz", "expected.json")
+    return any((folder / name).exists() for name in names)
+
+
 def read_folder(folder: Path, stem: str) -> dict[str, Any]:
     """The tensors in `stem`.npz and `stem`.json and, for the inputs, the records in examples.json."""
     numbers, strings, examples = folder / f"{stem}.npz", folder / f"{stem}.json", folder / "examples.json"

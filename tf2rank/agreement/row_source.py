@@ -9,18 +9,19 @@ from typing import Any
 from tf2rank.agreement.calls import Call
 from tf2rank.agreement.changes import is_same
 from tf2rank.agreement.layout import Layout
-from tf2rank.agreement.recorded import read_folder
+from tf2rank.agreement.recorded import is_recorded, read_folder
 from tf2rank.agreement.sampling import Sampler
 from tf2rank.agreement.sampling.divergence import Divergent, divergent_rows
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tolerance import Tolerance
 from tf2rank.datafiles import read_rows
-from tf2rank.model import FilePath
+from tf2rank.datafiles.parts import each_path
+from tf2rank.encoding.frames import is_frame
 
 
 @dataclass(frozen=True)
 class RowOptions:
-    inputs: FilePath | Mapping[str, Any] | None
+    inputs: Any  # paths, a dict of arrays, a table, or None
     query_id: str | None
     rows: int | None
     seed: int
@@ -39,6 +40,7 @@ class RowSource:
         parsed = subject.imported.all_features if subject.imported else ()
         self._layout = Layout(subject.package.interface, subject.endpoints.sources, parsed)
         self._directed = 0
+        self.warnings: list[str] = []
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -49,18 +51,22 @@ class RowSource:
         inputs = self._data.inputs
         if inputs is None:
             own = f"{self.sampler.row_count - self._directed:,} drawn from the model with seed {self._data.seed}"
+        elif is_in_memory(inputs):
+            own = "given as a table" if is_frame(inputs) else "given as arrays"
         else:
-            own = "given as arrays" if isinstance(inputs, Mapping) else f"from {inputs}"
+            own = f"from {', '.join(each_path(inputs))}"
         return own + f", and {self._directed} at a difference from a new conversion" * bool(self._directed)
 
     def calls(self) -> Iterator[Call]:
         data, layout = self._data, self._layout
         if data.inputs is None:
             chunks = self.sampler.chunks(data.rows)
-        elif isinstance(data.inputs, Mapping):
+        elif is_in_memory(data.inputs):
             return layout.of_arrays(data.inputs)
         elif data.is_file:
-            chunks = read_rows(Path(data.inputs), layout.interface, query_id=data.query_id, progress=data.progress)
+            chunks = read_rows(
+                data.inputs, layout.interface, query_id=data.query_id, progress=data.progress, warn=self.warnings.append
+            )
         else:
             return layout.of_arrays(read_folder(Path(data.inputs), "inputs"))
         return (call for chunk in chunks for call in layout.of_chunk(chunk))
@@ -79,6 +85,10 @@ class RowSource:
                 yield from self._layout.of_chunk(chunk)
 
 
-def is_whole(source: FilePath | Mapping[str, Any]) -> bool:
+def is_in_memory(source: Any) -> bool:
+    return isinstance(source, Mapping) or is_frame(source)
+
+
+def is_whole(source: Any) -> bool:
     """Whether it holds the tensors of one call, as opposed to rows."""
-    return isinstance(source, Mapping) or Path(source).is_dir()
+    return is_in_memory(source) or (not isinstance(source, list | tuple) and is_recorded(Path(source)))

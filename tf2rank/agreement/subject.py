@@ -40,12 +40,17 @@ def converted(saved_model: Path, options: Options, scratch: Path) -> Subject:
 def opened(saved_model: Path, folder: Path, given: dict[str, object]) -> Subject:
     # Changed weights are for the comparison to find and place.
     package = read_package(folder, None if given.get("name") is None else str(given["name"]), check_weights=False)
+    return of_package(saved_model, package, folder, given, str(folder))
+
+
+def of_package(saved_model: Path, package: Package, folder: Path, given: dict[str, object], label: str) -> Subject:
+    """`label` stands for the package in messages."""
     wanted = Options.of(**given)
     options = replace(Options.from_json(package.source), plugins=wanted.plugins)
     for key in (option.name for option in fields(Options) if given.get(option.name) is not None):
         if _plain(getattr(wanted, key)) != _plain(getattr(options, key)):
             raise ConversionError(
-                f"{folder} was converted with {key}={getattr(options, key)!r}, not {getattr(wanted, key)!r}. "
+                f"{label} was converted with {key}={getattr(options, key)!r}, not {getattr(wanted, key)!r}. "
                 "A package keeps its options, so leave that one out, or convert again."
             )
     imported, fresh = None, None
@@ -56,7 +61,7 @@ def opened(saved_model: Path, folder: Path, given: dict[str, object]) -> Subject
         saved = open_saved_model(saved_model, options.tags)
         request = Request(options.signature, options.outputs, options.inputs, options.query, options.shapes)
         endpoints = find_endpoints(saved, request)
-    _require_same_signature(package, endpoints, f"{folder} was not converted from {saved_model}")
+    _require_same_signature(package, endpoints, f"{label} was not converted from {saved_model}")
     if imported is not None:
         fresh = model.repackaged(saved, imported, package)
     return Subject(saved, locate(saved_model).graph_file, options, endpoints, package, folder, imported, fresh)

@@ -1,9 +1,11 @@
 """The agreement test from end to end: rows → both sides → comparison → cause → report."""
 
+import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, overload
 
@@ -18,30 +20,31 @@ from tf2rank.agreement.hits import HitsReport, check_hits
 from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.recorded import RecordedRows, RecordedTensors, read_folder
 from tf2rank.agreement.report import Report
-from tf2rank.agreement.row_source import RowOptions, RowSource, is_whole
+from tf2rank.agreement.row_source import RowOptions, RowSource, is_in_memory, is_whole
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
 from tf2rank.errors import InputError
-from tf2rank.model import FilePath
-from tf2rank.options import Options
+from tf2rank.model import FilePath, Model, Table
+from tf2rank.options import Options, as_path
+from tf2rank.savedmodel.in_memory import described, on_disk
 from tf2rank.vespa.package.edits import find_edits
 
 _ROWS_IN_VESPA = 32  # its Java evaluator can take seconds for a row of a large model
 
 
 @overload
-def verify(saved_model: FilePath, *, hits: FilePath, **keywords: Any) -> HitsReport: ...
+def verify(saved_model: FilePath | Any, *, hits: FilePath, **keywords: Any) -> HitsReport: ...
 @overload
-def verify(saved_model: FilePath, *, hits: None = None, **keywords: Any) -> Report: ...
+def verify(saved_model: FilePath | Any, *, hits: None = None, **keywords: Any) -> Report: ...
 def verify(
-    saved_model: FilePath,
+    saved_model: FilePath | Any,
     *,
-    package: FilePath | None = None,
+    package: FilePath | Model | None = None,
     engine: str = "numpy",
     rows: int | None = None,
     seed: int = 0,
-    inputs: FilePath | Mapping[str, Any] | None = None,
+    inputs: FilePath | Sequence[FilePath] | Table | None = None,
     expected: FilePath | Mapping[str, Any] | None = None,
     hits: FilePath | None = None,
     query_id: str | None = None,
@@ -56,10 +59,12 @@ def verify(
 ) -> Report | HitsReport:
     """Run TensorFlow and a package on the same rows, and compare every cell. docs/verify.md has the details.
 
+    The model is a SavedModel's path, a Keras model or a tf.Module, and the package a folder or a `Model`.
     Without `package`, the model is converted with the other keywords, which are those of `convert`. As `inputs` are
     the rows here, the tensors to cut the graph at are `cuts`. `progress` is told how many bytes of a file are read.
     With `hits`, a file of Vespa's responses, the scores that were served are compared instead; see docs/production.md.
     """
+    _require_kinds(locals())
     if hits is not None and package is None:
         raise InputError("--hits checks what a deployed package has served; name that package with --package")
     if hits is not None and (
@@ -77,11 +82,19 @@ def verify(
     _require_fitting(data, expected, gradients)
     conversion["inputs"] = cuts
     with ExitStack() as stack:
+        path = stack.enter_context(on_disk(saved_model))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tf2rank-")))
+        label = None if package is None else "the Model in memory" if isinstance(package, Model) else str(package)
+        edits: list[str] = []
         if package is None:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tf2rank-")))
-            subject = subjects.converted(Path(saved_model), Options.of(**conversion), scratch)
+            subject = subjects.converted(path, Options.of(**conversion), scratch)
+        elif isinstance(package, Model):
+            subject = subjects.of_package(path, package._package, scratch / "package", conversion, "the Model")
+            if engine == "vespa":
+                package._package.save(subject.folder)
         else:
-            subject = subjects.opened(Path(saved_model), Path(package), conversion)
+            subject = subjects.opened(path, Path(package), conversion)
+            edits += map(str, find_edits(package, subject.package))
         dtypes = {output.name: output.dtype for output in subject.package.interface.outputs}
         tolerances = {
             sink.name: Tolerance(precision_of(subject.saved, sink.location, dtypes[sink.name]), rtol, atol)
@@ -90,7 +103,8 @@ def verify(
         if op_libraries and expected is None:
             load_op_libraries([op_libraries] if isinstance(op_libraries, str | Path) else op_libraries)
         if hits is not None:
-            return check_hits(saved_model, subject, hits, tolerances, strict, progress)
+            served = check_hits(described(saved_model), subject, hits, tolerances, strict, progress)
+            return replace(served, package=str(label))
         comparison = Comparison(subject, Engine(engine, subject.package, subject.folder), tolerances)
         source = RowSource(subject, data, tolerances)
         if expected is None:
@@ -99,14 +113,19 @@ def verify(
         else:
             outcome = _against_recorded(subject, comparison, source, expected)
     outputs, is_drawn = list(comparison.outputs.values()), inputs is None
-    noticed = [*subject.saved.notes, *outcome.warnings, *warnings.about_outputs(outputs, outcome.gradients)]
+    noticed = [
+        *subject.saved.notes,
+        *source.warnings,
+        *outcome.warnings,
+        *warnings.about_outputs(outputs, outcome.gradients),
+    ]
     if is_drawn:
         noticed += warnings.about_undefined_rows(source.sampler.trial.undefined)
     if outcome.first_difference is None:
         noticed += warnings.about_weights(subject)
     return Report(
-        model=str(saved_model),
-        package=None if package is None else str(package),
+        model=described(saved_model),
+        package=label,
         engine=engine,
         reference=outcome.reference,
         row_source=source.description,
@@ -119,7 +138,7 @@ def verify(
         worst_rows=comparison.worst,
         first_difference=outcome.first_difference,
         coverage=source.sampler.coverage() if is_drawn else {},
-        edits=[*map(str, find_edits(package, subject.package) if package else ()), *outcome.edits],
+        edits=[*edits, *outcome.edits],
         warnings=noticed,
         strict=strict,
         _rows_on_edges=source.sampler.rows_on_edges if is_drawn else None,
@@ -137,9 +156,38 @@ class _Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
+def _require_kinds(given: Mapping[str, Any]) -> None:
+    path: Any = str | os.PathLike
+    kinds: dict[str, tuple[Any, str]] = {
+        "package": (path | Model | None, "a package's folder or a Model"),
+        "engine": (str, "'numpy', 'compiled' or 'vespa'"),
+        "rows": (Integral | None, "a whole number"),
+        "seed": (Integral, "a whole number"),
+        "expected": (path | Mapping | None, "a path or a dict of arrays"),
+        "hits": (path | None, "a path"),
+        "query_id": (str | None, "a column's name"),
+        "rtol": (Real | None, "a number"),
+        "atol": (Real | None, "a number"),
+        "op_libraries": (path | Iterable | None, "paths"),
+    }
+    for name, (kind, wanted) in kinds.items():
+        if not isinstance(given[name], kind):
+            raise InputError(f"{name}= takes {wanted}, not {given[name]!r:.60}")
+    if given["progress"] is not None and not callable(given["progress"]):
+        raise InputError(f"progress= takes a function, not {given['progress']!r:.60}")
+
+
 def _require_fitting(data: RowOptions, expected: FilePath | Mapping[str, Any] | None, gradients: bool) -> None:
     if isinstance(data.inputs, list | tuple):
-        raise InputError("inputs are rows here, as a file or a dict of arrays; name tensors to cut at with cuts=")
+        are_paths = all(
+            isinstance(one, os.PathLike) or (isinstance(one, str) and os.path.exists(one)) for one in data.inputs
+        )
+        if not (data.inputs and are_paths):
+            raise InputError(
+                "inputs are rows here: files, a table or a dict of arrays. Name tensors to cut at with cuts="
+            )
+    elif data.inputs is not None and not is_in_memory(data.inputs):
+        as_path(data.inputs, "inputs=, unless it is a table or a dict of arrays,")
     if (data.rows is not None and data.rows < 1) or data.seed < 0:
         raise InputError(f"it takes 1 or more rows and a seed of 0 or more, not {data.rows} and {data.seed}")
     if data.query_id is not None and not data.is_file:

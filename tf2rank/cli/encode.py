@@ -1,8 +1,9 @@
+import gc
 import sys
 
 import click
 
-from tf2rank.cli.terminal import progress_through, tell
+from tf2rank.cli.terminal import progress_through, tell, warn
 from tf2rank.ir.nodes import Side
 from tf2rank.model import load
 from tf2rank.streaming.feeding import write_feed, write_queries
@@ -10,24 +11,28 @@ from tf2rank.streaming.feeding import write_feed, write_queries
 
 @click.command()
 @click.argument("package", type=click.Path())
-@click.argument("file", type=click.Path(allow_dash=True))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option("--queries", is_flag=True, help="The rows are queries: print a request body for each.")
 @click.option("--id", "id_column", metavar="COLUMN", help="The column of document ids. Default for puts: row numbers.")
 @click.option("--namespace", metavar="NAME", help="Of the ids that are not whole. Default: the schema's name.")
 @click.option("--put", is_flag=True, help="Write whole documents, which erase all other fields.")
 @click.option("--update", is_flag=True, help="Write partial updates. The default for a model added with --into.")
 @click.option("--name", metavar="NAME", help="The model, if the application has several.")
+@click.option("--threads", type=click.IntRange(min=1), default=1, metavar="N", help="Default: 1.")
 def encode(
     package: str,
-    file: str,
+    files: tuple[str, ...],
     queries: bool,
     id_column: str | None,
     namespace: str | None,
     put: bool,
     update: bool,
     name: str | None,
+    threads: int,
 ) -> None:
     """Turn rows into JSON Lines for `vespa feed`, or into JSON for `vespa query`.
+
+    FILE is as for `score`.
 
     \b
     Examples:
@@ -36,14 +41,17 @@ def encode(
     """
     if queries and (id_column or namespace or put or update):
         raise click.UsageError("--id, --namespace, --put and --update are for documents, not for queries")
-    model = load(package, name=name)
-    with progress_through(file) as progress:
+    model = load(package, name=name, threads=threads)
+    gc.set_threshold(1_000_000)  # a chunk is many objects and no garbage
+    with progress_through(files) as progress:
         if queries:
-            write_queries(model, file, sys.stdout, progress)
+            write_queries(model, files, sys.stdout.buffer, progress, warn)
+            sys.stdout.flush()
             return
         feed = model._feeder(Side.DOCUMENT).feed(put, update, namespace)
-        write_feed(model, feed, file, sys.stdout, id_column, progress)
+        write_feed(model, feed, files, sys.stdout.buffer, id_column, progress, warn)
+    sys.stdout.flush()
     if feed.is_update and namespace is None and feed.ids.completed:
         tell(f"Note: the ids are like {feed.ids.completed}. If your documents' are not, pass --namespace.")
     for warning in feed.warnings:
-        tell(f"Warning: {warning}")
+        warn(warning)

@@ -2,7 +2,7 @@ import json
 
 import click
 
-from tf2rank.cli.terminal import progress_through, show
+from tf2rank.cli.terminal import progress_through, show, warn
 from tf2rank.explanation import METHODS, as_json, as_table
 from tf2rank.explanation.files import explain_file
 from tf2rank.model import load
@@ -10,7 +10,7 @@ from tf2rank.model import load
 
 @click.command()
 @click.argument("package", type=click.Path())
-@click.argument("file", type=click.Path(allow_dash=True))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option(
     "--method",
     type=click.Choice(METHODS),
@@ -24,7 +24,7 @@ from tf2rank.model import load
 @click.option("--name", metavar="NAME", help="The model, if the application has several.")
 def explain(
     package: str,
-    file: str,
+    files: tuple[str, ...],
     method: str,
     baseline: str | None,
     of: str | None,
@@ -41,8 +41,8 @@ def explain(
       tf2rank explain app/ rows.csv --method integrated --baseline typical.csv
     """
     model = load(package, name=name)
-    with progress_through(file) as progress:
-        for explanation, first_row in explain_file(model, file, method, baseline, of, progress):
+    with progress_through(files) as progress:
+        for explanation, first_row in explain_file(model, files, method, baseline, of, progress, warn):
             if in_json:
                 show("\n".join(map(json.dumps, as_json(explanation, first_row))))
             else:

@@ -1,8 +1,7 @@
 """Results go to standard output; progress and errors to standard error."""
 
-import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -26,11 +25,17 @@ def _write(text: str, is_error: bool) -> None:
     click.echo(harmless(text).encode(encoding, "backslashreplace").decode(encoding), err=is_error)
 
 
+def warn(message: str) -> None:
+    tell(f"Warning: {message}")
+
+
 @contextmanager
-def progress_through(path: str | os.PathLike[str]) -> Iterator[Callable[[int], None] | None]:
-    """A bar on a terminal, moved by telling it how many of the file's bytes have been read."""
-    if not sys.stderr.isatty() or not os.path.isfile(path):
+def progress_through(paths: Sequence[str]) -> Iterator[Callable[[int], None] | None]:
+    """A bar on a terminal, moved by telling it how many of the files' bytes have been read."""
+    from tf2rank.datafiles.parts import size_of
+
+    if not sys.stderr.isatty() or not (size := size_of(paths)):
         yield None
         return
-    with click.progressbar(length=os.path.getsize(path), file=sys.stderr, label="Reading") as bar:
+    with click.progressbar(length=size, file=sys.stderr, label="Reading") as bar:
         yield lambda done: bar.update(done - bar.pos)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,7 +20,9 @@ _TOLERANCE = click.FloatRange(min=0)
     default="numpy",
     help="What runs the package; vespa is Vespa's own Java code. Default: numpy.",
 )
-@click.option("--inputs", "file", metavar="FILE", help="Rows of your own. Default: rows drawn from the model.")
+@click.option(
+    "--inputs", "files", multiple=True, metavar="FILE", help="Rows of your own; may be repeated. Default: drawn rows."
+)
 @click.option("--hits", metavar="FILE", help="Check served scores instead: Vespa's responses, or - for a pipe.")
 @click.option("--query-id", metavar="COLUMN", help="Report the rank agreement for each query in that file.")
 @click.option("--expected", metavar="FILE", help="Recorded answers for those rows, instead of running TensorFlow.")
@@ -34,7 +37,7 @@ _TOLERANCE = click.FloatRange(min=0)
 @click.option("--report", "page", type=click.Path(dir_okay=False), metavar="FILE.html", help="Write it as a page too.")
 @conversion_options
 def verify(
-    saved: str, file: str | None, cuts: tuple[str, ...] | None, as_json: bool, page: str | None, **given: Any
+    saved: str, files: tuple[str, ...], cuts: tuple[str, ...] | None, as_json: bool, page: str | None, **given: Any
 ) -> None:
     """Run TensorFlow and the package on the same rows, and compare every cell.
 
@@ -51,8 +54,9 @@ def verify(
 
     if page and given["hits"]:
         raise click.UsageError("--report writes no page for --hits; use --json")
-    with progress_through(file or given["hits"] or "") as progress:
-        report = verification.verify(saved, inputs=file, cuts=cuts, progress=progress, **keywords_of(given))
+    with progress_through(files or [given["hits"] or ""]) as progress:
+        inputs = [*map(Path, files)] if len(files) > 1 else next(iter(files), None)
+        report = verification.verify(saved, inputs=inputs, cuts=cuts, progress=progress, **keywords_of(given))
     show(json.dumps(report.to_json(), indent=2) if as_json else str(report))
     if page and isinstance(report, Report):
         report.write_html(page)

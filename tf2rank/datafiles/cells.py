@@ -1,32 +1,31 @@
 """Raw cells as a feature's values. A cell is text, a Python value, a nested list, or None if it is absent."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tf2rank.datafiles import numerals
+from tf2rank.datafiles import columns, numerals
+from tf2rank.datafiles.columns import Style, as_list, fits, flattened, is_arrow
 from tf2rank.datafiles.numerals import MISSING, Notation
-from tf2rank.encoding.column import DTYPES, OBJECT
-from tf2rank.encoding.interface import Feature
+from tf2rank.datafiles.stored import as_cell, is_stored
+from tf2rank.encoding.column import DTYPES
+from tf2rank.encoding.entries import Entries
+from tf2rank.encoding.interface import Feature, Form
 from tf2rank.ir.tensor import Array
 
-_ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^\s,\[\]"'][^,\[\]]*+|["']""")
+_ITEM = re.compile(r"""b?"(?:[^"\\]|\\.)*+"|b?'(?:[^'\\]|\\.)*+'|[^\s,\[\]"'][^,\[\]]*+|["']""")
+_BYTES = re.compile(r"""b"(?:[^"\\]|\\.)*+"|b'(?:[^'\\]|\\.)*+'""")
+_EMPTY = ("()", "set()", "frozenset()")
 _COMMA_BY_SPACE = re.compile(r",\s|\s,")
 _DECIMAL_COMMA = re.compile(r"[^,.]*[0-9],[0-9][^,.]*")
 _PYTHON_ESCAPE = re.compile(r"""\\(['"\\])|\\""")
-
-
-class Style(NamedTuple):
-    """How a file writes its cells."""
-
-    notation: Notation = Notation()
-    all_text: bool = False  # it has no null, so an empty cell stands for an absent value
 
 
 class CellError(Exception):
@@ -35,46 +34,56 @@ class CellError(Exception):
         self.row, self.item = row, item
 
 
-def feature_values(feature: Feature, cells: Sequence[Any] | Array, style: Style) -> Array | list[Array]:
-    """An array of shape (rows, *feature.shape), or for a list feature an array for each row."""
-    width = feature.width
+def feature_values(feature: Feature, cells: Any, style: Style, forms: frozenset[Form] = frozenset()) -> Array | Entries:
+    """An array of shape (rows, *feature.shape), or lists. `cells` is a sequence, or an array of NumPy or Arrow."""
+    values: Array | Entries | None = None
     if isinstance(cells, np.ndarray):
-        if not feature.is_list and cells.dtype != OBJECT and _fits(cells.shape[1:], feature):
-            return _converted(cells.ravel(), feature, style, range(0, cells.size + 1, width), len(cells))
-        cells = cells.tolist()
-    if width == 1 and not feature.is_list and set(map(type, cells)) == {str}:
-        if feature.dtype != "string" and (numbers := _plain_numbers(cells, feature.dtype, style.notation)) is not None:
-            return numbers.reshape(len(cells), *feature.shape)
-        if feature.dtype == "string" and (feature.default is None or all(cells)):
-            return _converted(cells, feature, style, range(len(cells) + 1), len(cells))
+        values = columns.of_array(feature, cells, style)
+    elif is_arrow(cells):
+        values = columns.of_arrow(feature, cells, style)
+    if values is None:
+        cells = as_list(cells)
+        values = columns.of_list(feature, cells, style)
+    return _cell_by_cell(feature, cells, style, forms) if values is None else values
+
+
+def _cell_by_cell(feature: Feature, cells: Sequence[Any], style: Style, forms: frozenset[Form]) -> Array | Entries:
+    width = feature.width
     items: list[Any] = []
     bounds = [0]
     for row, cell in enumerate(cells):
         try:
-            items += _items(feature, cell, style, width)
+            items += _items(feature, as_cell(cell, feature, forms) if is_stored(cell) else cell, style, width)
         except ValueError as error:
             raise CellError(row, str(error)) from None
         bounds.append(len(items))
     if not feature.is_list:
         return _converted(items, feature, style, bounds, len(cells))
-    values = _converted(items, feature, style, bounds, len(items) // width)
-    return [values[start // width : stop // width] for start, stop in pairwise(bounds)]
+    return Entries.of(
+        _converted(items, feature, style, bounds, len(items) // width), np.array(bounds, np.intp) // width
+    )
 
 
-def texts(cells: Sequence[Any] | Array) -> list[str]:
+def texts(column: Any) -> list[str]:
     """Cells that are passed on, such as ids."""
+    cells = as_list(column)
+    if set(map(type, cells)) <= {str, int} and "".join(found := list(map(str, cells))).isprintable():
+        return found
     found = []
-    for row, cell in enumerate(cells.tolist() if isinstance(cells, np.ndarray) else cells):
+    for row, cell in enumerate(cells):
         while isinstance(cell, list) and len(cell) == 1:
             cell = cell[0]
         try:
-            found.append(_string(cell).decode() if isinstance(cell, str | bytes) else "" if cell is None else str(cell))
+            is_none = cell is None or cell != cell
+            found.append(_string(cell).decode() if isinstance(cell, str | bytes) else "" if is_none else str(cell))
         except ValueError:
             raise CellError(row, f"{cell!r:.60} is not UTF-8; save the file as UTF-8") from None
     return found
 
 
 def is_absent(cell: Any, feature: Feature, style: Style) -> bool:
+    if isinstance(cell, float) and math.isnan(cell):  # pandas' null, unless the feature can be just that number
+        return "float" not in feature.dtype or feature.is_list or feature.width > 1
     if not isinstance(cell, str):
         return cell is None
     if feature.dtype == "string":
@@ -82,10 +91,15 @@ def is_absent(cell: Any, feature: Feature, style: Style) -> bool:
     return cell.strip().lower() in MISSING
 
 
-def _fits(shape: Sequence[int], feature: Feature) -> bool:
-    """Axes of size 1 are optional, and a flat list may stand for any shape."""
-    given, wanted = ([size for size in sizes if size != 1] for sizes in (shape, feature.shape))
-    return given in (wanted, [math.prod(wanted)])
+def as_bytes(text: str) -> str | bytes:
+    """Bytes, if the text is how Python prints them: b'DE'."""
+    if not _BYTES.fullmatch(text):
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bytes(ast.literal_eval(text))
+    except (SyntaxError, ValueError):
+        return text
 
 
 def _items(feature: Feature, cell: Any, style: Style, width: int) -> list[Any]:
@@ -103,26 +117,17 @@ def _items(feature: Feature, cell: Any, style: Style, width: int) -> list[Any]:
     items, shape = flattened(cell)
     if feature.is_list and len(items) % width:
         raise ValueError(f"there are {len(items)} values, but each item of {feature.name!r} has {width}")
-    if not feature.is_list and not _fits(shape, feature):
+    if not feature.is_list and not fits(shape, feature):
         given = f"are {len(items)} values" if len(shape) < 2 else f"is the shape {shape}"
         raise ValueError(f"there {given}, but {feature.name!r} takes {width} in the shape {list(feature.shape)}")
     return items
 
 
-def flattened(cell: Any) -> tuple[list[Any], list[int]]:
-    """The single values in nested lists, and their shape."""
-    items, shape = [cell], []
-    while list in (kinds := set(map(type, items))):
-        if len(kinds) > 1 or len(set(map(len, items))) > 1:
-            raise ValueError("the nested lists differ in length")
-        shape.append(len(items[0]))
-        items = list(chain.from_iterable(items))
-    return items, shape
-
-
 def _split(text: str, feature: Feature, style: Style, width: int) -> Any:
     """Several values in one cell."""
     text = text.strip()
+    if text in _EMPTY:
+        return []
     bracketed = text[:1] + text[-1:] in ("[]", "{}") or (text[:1] + text[-1:] == "()" and "," in text)
     # With decimal commas, [1,5 2,5] is no JSON and is split below, but [1,5] is two numbers.
     if bracketed and text[0] == "[":
@@ -145,7 +150,7 @@ def _split(text: str, feature: Feature, style: Style, width: int) -> Any:
     return text.removesuffix(",").split(",")
 
 
-def _split_strings(text: str, bracketed: bool) -> list[str]:
+def _split_strings(text: str, bracketed: bool) -> Sequence[str | bytes]:
     if bracketed:
         return [_unquoted(item.strip()) for item in _ITEM.findall(text[1:-1])]
     if "|" not in text and re.search(r"[\s,;]", text):
@@ -153,9 +158,13 @@ def _split_strings(text: str, bracketed: bool) -> list[str]:
     return text.split("|")
 
 
-def _unquoted(item: str) -> str:
+def _unquoted(item: str) -> str | bytes:
     """An item of a list as Python or NumPy prints it."""
+    if isinstance(raw := as_bytes(item), bytes):
+        return raw
     if item[0] not in "\"'":
+        if item in ("nan", "NaN", "None", "<NA>"):
+            raise ValueError(f"{item} leaves a gap in the list; leave it out, or put it in quotes if it is a word")
         if re.search(r"""\s|^b['"]""", item):
             raise ValueError(f'{item!r:.60} is not clearly one string; write the list as JSON, like ["a", "b"]')
         return item
@@ -164,14 +173,12 @@ def _unquoted(item: str) -> str:
     return _PYTHON_ESCAPE.sub(r"\1", item[1:-1])
 
 
-def _converted(
-    items: Sequence[Any] | Array, feature: Feature, style: Style, bounds: Sequence[int], count: int
-) -> Array:
+def _converted(items: Sequence[Any], feature: Feature, style: Style, bounds: Sequence[int], count: int) -> Array:
     """All items, which `bounds` divides into rows, as an array of `count` values of the feature's shape."""
-    values = None if feature.dtype == "string" else _plain_numbers(items, feature.dtype, style.notation)
+    values = columns.plain_items(items, feature.dtype, style.notation)
     if values is None:
         values = np.empty(len(items), DTYPES[feature.dtype])
-        for position, item in enumerate(items.tolist() if isinstance(items, np.ndarray) else items):
+        for position, item in enumerate(items):
             try:
                 values[position] = _string(item) if feature.dtype == "string" else _number(item, feature, style)
             except ValueError as error:
@@ -179,31 +186,6 @@ def _converted(
                 shown = "null" if item is None else f"{item!r:.60}"
                 raise CellError(row, f"{shown} {error}", position - bounds[row]) from None
     return values.reshape(count, *feature.shape)
-
-
-def _plain_numbers(items: Sequence[Any] | Array, dtype: str, notation: Notation) -> Array | None:
-    """The fast way, for when every item is in order. None sends the caller the slow way."""
-    target = DTYPES[dtype]
-    kinds = {items.dtype.kind} if isinstance(items, np.ndarray) else set(map(type, items))
-    try:
-        if kinds == {str}:
-            joined = "".join(items)
-            if "_" in joined or not joined.isascii() or (notation.mark != "." and "." in joined):
-                return None
-            if notation.mark == "," and target.kind == "f":
-                items = [item.replace(",", ".") for item in items]
-            wide = np.array(
-                list(map(float if target.kind == "f" else int, items)), "f8" if target.kind == "f" else "i8"
-            )
-        elif kinds <= {"b", "i", "u"} or kinds == {int} or (target.kind == "f" and kinds <= {"f", float, int}):
-            wide = np.asarray(items, "i8" if kinds == {int} else None)
-        else:
-            return None
-        with np.errstate(all="ignore", over="raise"):
-            values = wide.astype(target)
-    except (ValueError, ArithmeticError):
-        return None
-    return values if target.kind == "f" or (values == wide).all() else None
 
 
 def _number(item: Any, feature: Feature, style: Style) -> float:

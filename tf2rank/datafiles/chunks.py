@@ -1,21 +1,23 @@
 """From a block of raw cells, which every format gives, to a chunk of a model's features."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tf2rank.datafiles import logs
-from tf2rank.datafiles.cells import CellError, Style, feature_values, is_absent, texts
+from tf2rank.datafiles.cells import CellError, feature_values, is_absent, texts
+from tf2rank.datafiles.columns import Style, as_list, is_arrow
 from tf2rank.datafiles.logs import Log, Origin, Wanted
-from tf2rank.datafiles.names import Header, listed
-from tf2rank.encoding.interface import Feature, Interface, SignatureInput
+from tf2rank.datafiles.names import Header, Inner, listed
+from tf2rank.encoding.interface import Feature, Form, Interface, SignatureInput
+from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
-from tf2rank.ir.tensor import Array
 
 Item = TypeVar("Item")
 
@@ -27,7 +29,7 @@ class Chunk:
     first_row: int  # counted from 0
     row_count: int
 
-    # By feature: an array of shape (rows, *feature.shape), or for a list feature an array for each row. Strings are
+    # By feature: an array of shape (rows, *feature.shape), or for a list feature `Entries`. Strings are
     # bytes in object arrays. If `serialized`, by signature input: an object array of records. A list's record
     # holds many rows.
     values: dict[str, Any]
@@ -39,6 +41,14 @@ class Chunk:
     # Set if the rows are logged hits. Then `values` has only some features, as lists with None for rows without them.
     log: Log | None = None
 
+    lacking: frozenset[str] = frozenset()  # the features that none of its rows gives
+    file: str = ""
+    rows_before_file: int = 0  # in the files that were read before it
+
+    @property
+    def row_in_file(self) -> int:
+        return self.first_row - self.rows_before_file
+
 
 @dataclass(frozen=True)
 class Request:
@@ -48,6 +58,19 @@ class Request:
     keep: tuple[str, ...]
     chunk_rows: int
     logged: Wanted | None = None
+    inner: Inner = "own"
+    warn: Callable[[str, str], None] = lambda topic, message: None  # only the first on each topic is told
+    part: str = ""  # sets the queries that are numbered in this file apart from those of other files
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+
+    @cached_property
+    def forms(self) -> dict[str, frozenset[Form]]:
+        """By feature, the forms of the fields that are made of it."""
+        found: dict[str, frozenset[Form]] = {}
+        for made in self.interface.fields:
+            for name in (step.options["name"] for step in steps_below([made.step]) if step.op == "feature"):
+                found[name] = found.get(name, frozenset()) | {made.form}
+        return found
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -58,23 +81,24 @@ class Request:
         return [given for given in self.interface.inputs if given.records]
 
     def header(self, names: Sequence[str]) -> Header:
-        return Header(names, self.interface.features)
+        return Header(names, self.interface.features, self.inner)
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     names: Sequence[str]
     row_count: int
-    column: Callable[[int], Sequence[Any] | Array]  # only the columns that are used are built
+    column: Callable[[int], Any]  # a sequence, or an array of NumPy or Arrow; only those that are used are built
     style: Style = field(default_factory=Style)
     lines: Sequence[int] | None = None  # where each row starts in a text file
     keyed: bool = False  # each row names its own values, so a name may be missing from a whole block
     query_ids: list[str] | None = None  # those that the format itself has
     origins: Sequence[Origin | None] | None = None  # set if the rows are hits in Vespa's own JSON
     notes: Sequence[str] = ()
+    is_named: bool = False  # inner objects have been searched, row by row
 
 
-def keyed_block(rows: Sequence[dict[str, Any]], lines: Sequence[int] | None = None) -> Block:
+def keyed_block(rows: Sequence[Mapping[str, Any]], lines: Sequence[int] | None = None) -> Block:
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     return Block(names, len(rows), lambda at: [row.get(names[at]) for row in rows], lines=lines, keyed=True)
 
@@ -83,7 +107,7 @@ class Layout:
     """Which columns hold what was asked for."""
 
     def __init__(self, names: Sequence[str], request: Request, of_responses: bool = False) -> None:
-        header = request.header(names)
+        self.header = header = request.header(names)
         self.names = names
         self.features = {feature: header.columns(feature) for feature in request.features}
         if of_responses:  # a hit's fields are the document's
@@ -127,6 +151,8 @@ class Layout:
             remedy += "; an empty column stands for the default or an empty list"
         if vector := next((feature for feature in absent if np.prod(feature.shape) > 1), None):
             remedy += f"; a vector is one column, or columns {vector.name}_0, {vector.name}_1 and so on"
+        if other := next(filter(None, map(self.header.passed_over, self.missing())), None):
+            remedy += f"; {other!r:.60} is not taken, as it may describe something else than the row"
         raise InputError(f"there is no column for {listed(self.missing())}; found {listed(self.names)}. {remedy}")
 
 
@@ -138,10 +164,12 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 def to_chunks(blocks: Iterable[Block], request: Request) -> Iterator[Chunk]:
     first_row = 0
-    layout = None
+    layout, is_named = None, False
     for block in blocks:
-        if layout is None or layout.names != block.names:
-            is_first, layout = layout is None, Layout(block.names, request, block.origins is not None)
+        if layout is None or layout.names != block.names or is_named != block.is_named:
+            is_first, is_named = layout is None, block.is_named
+            asked = replace(request, inner="none") if is_named else request
+            layout = Layout(block.names, asked, block.origins is not None)
             nothing_fits = (request.features and not any(layout.features.values())) or None in layout.texts.values()
             if not block.keyed or (is_first and nothing_fits):
                 layout.require_all()
@@ -154,12 +182,19 @@ def to_chunk(block: Block, layout: Layout, request: Request, first_row: int) -> 
         line = f" (line {block.lines[error.row]})" if block.lines else ""
         return InputError(f"row {first_row + error.row + 1}{line}, column {name!r:.80}: {error}")
 
-    values = {}
-    read = logs.known_values if layout.is_log else feature_values
+    values: dict[str, Any] = {}
+    lacking = set()
     for feature, columns in layout.features.items():
+        cells = _cells(block, feature, columns)
         try:
-            if columns or not layout.is_log:
-                values[feature.name] = read(feature, _cells(block, feature, columns), block.style)
+            if not layout.is_log:
+                values[feature.name] = feature_values(
+                    feature, cells, block.style, request.forms.get(feature.name, frozenset())
+                )
+                if not _gives_any(cells, feature, block.style):
+                    lacking.add(feature.name)
+            elif columns:
+                values[feature.name] = logs.known_values(feature, as_list(cells), block.style)
         except CellError as error:
             name = block.names[columns[min(error.item, len(columns) - 1)]] if columns else feature.name
             raise located(error, name) from None
@@ -176,15 +211,23 @@ def to_chunk(block: Block, layout: Layout, request: Request, first_row: int) -> 
             raise located(CellError(query_ids.index(""), "the query id is empty; give each row one"), request.query_id)
     kept = {name: passed_on[name] for name in request.keep}
     log = _log(block, layout, request.logged, located) if request.logged and layout.is_log else None
-    return Chunk(first_row, block.row_count, values, query_ids, kept, log=log)
+    return Chunk(first_row, block.row_count, values, query_ids, kept, log=log, lacking=frozenset(lacking))
+
+
+def _gives_any(cells: Any, feature: Feature, style: Style) -> bool:
+    if len(cells) > 1 and _gives_any(cells[:1], feature, style):
+        return True
+    if is_arrow(cells) and cells.null_count == len(cells):
+        return False
+    return not all(is_absent(cell, feature, style) for cell in as_list(cells))
 
 
 def _log(block: Block, layout: Layout, wanted: Wanted, located: Callable[[CellError, str], InputError]) -> Log:
-    def column(position: int | None, read: Callable[[Sequence[Any] | Array], list[Any]], blank: Any) -> list[Any]:
+    def column(position: int | None, read: Callable[[Sequence[Any]], list[Any]], blank: Any) -> list[Any]:
         if position is None:
             return [blank] * block.row_count
         try:
-            return read(block.column(position))
+            return read(as_list(block.column(position)))
         except CellError as error:
             raise located(error, block.names[position]) from None
 
@@ -210,15 +253,19 @@ def _log(block: Block, layout: Layout, wanted: Wanted, located: Callable[[CellEr
     )
 
 
-def _cells(block: Block, feature: Feature, columns: list[int]) -> Sequence[Any] | Array:
+def _cells(block: Block, feature: Feature, columns: list[int]) -> Any:
     if len(columns) < 2:
         return block.column(columns[0]) if columns else [None] * block.row_count
     parts = [block.column(position) for position in columns]
+    single = replace(feature, shape=(), is_list=False, default=None)
+    if not feature.is_list and feature.dtype != "string":
+        with suppress(CellError):  # a gap, or a slip that is told below
+            return np.stack([np.asarray(feature_values(single, part, block.style)) for part in parts], axis=1)
     rows: list[list[Any] | None] = []
-    for cells in zip(*(part.tolist() if isinstance(part, np.ndarray) else part for part in parts), strict=True):
+    for cells in zip(*map(as_list, parts), strict=True):
         if feature.is_list:
-            rows.append([cell for cell in cells if not is_absent(cell, feature, block.style)])
+            rows.append([cell for cell in cells if not is_absent(cell, single, block.style)])
         else:
-            absent = all(is_absent(cell, feature, block.style) for cell in cells)
+            absent = all(is_absent(cell, single, block.style) for cell in cells)
             rows.append(None if absent and (feature.dtype != "string" or feature.default is not None) else list(cells))
     return rows

@@ -1,14 +1,17 @@
 """CSV and TSV, with commas, tabs, semicolons or bars, and with a header somewhere near the top."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import chain, islice, repeat, starmap
+from typing import Any, NamedTuple
 
 from tf2rank import limits
-from tf2rank.datafiles.cells import Style
-from tf2rank.datafiles.chunks import Block, Layout, Request, batched
+from tf2rank.datafiles.cells import as_bytes
+from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, to_chunks
+from tf2rank.datafiles.columns import Style, as_list
 from tf2rank.datafiles.logs import NUMBER
 from tf2rank.datafiles.numerals import notation_of
 from tf2rank.datafiles.source import Source
@@ -18,6 +21,10 @@ from tf2rank.errors import InputError
 _DELIMITERS = ",\t;|"
 _LINES_BEFORE_HEADER = 50
 _ROWS_FOR_NOTATION = 1000
+_NULLS = ("\\N", "NaN")  # as databases and pandas write an absent string
+_NOT_AS_IT_STANDS = r"""^ | $|^\\N$|^NaN$|^b['"]"""
+_SPACES = "\x1a" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_CHARACTERS_AT_ONCE = 1 << 24
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from retyping an id
 
 
@@ -28,25 +35,45 @@ class _Header(NamedTuple):
     padded: bool = False  # a space follows each delimiter, so spaces around cells mean nothing
 
 
-def read_delimited(source: Source, request: Request) -> Iterator[Block]:
+def read_delimited(source: Source, request: Request) -> Iterator[Chunk]:
+    request = replace(request, inner="any")  # a table's columns are the same for all rows, and none may be missing
+    return to_chunks(_blocks(source, request), request)
+
+
+def _blocks(source: Source, request: Request) -> Iterator[Block]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
     lines = source.lines()
     top = list(islice(lines, _LINES_BEFORE_HEADER))
     header = _find_header(top, request)
     layout = Layout(header.names, request)
     layout.require_all()
-    rows = _rows(chain(top[header.line :], lines), header, layout)
+    for name in (feature.name for feature in request.features):
+        if other := layout.header.passed_over(name):
+            request.warn(
+                f"inner {name}", f"{name!r} is read from the column {other!r:.60}; if that is right, rename it"
+            )
+    table = _Table(chain(top[header.line :], lines), header, layout)
 
-    first_rows = list(islice(rows, _ROWS_FOR_NOTATION))
+    first_rows = table.rows(_ROWS_FOR_NOTATION)
     samples = _numbers_in([row for _, row in first_rows], layout)
     style = Style(notation_of(samples, None if header.delimiter == ";" else "."), all_text=True)
 
-    for batch in batched(chain(first_rows, rows), request.chunk_rows):
-        columns = list(zip(*(row for _, row in batch), strict=False))
-        yield Block(header.names, len(batch), columns.__getitem__, style, [line for line, _ in batch])
+    def block(rows: Sequence[tuple[int, list[Any]]]) -> Block:
+        columns = list(zip(*(row for _, row in rows), strict=False))
+        return Block(header.names, len(rows), columns.__getitem__, style, [line for line, _ in rows])
+
+    for start in range(0, len(first_rows), request.chunk_rows):
+        yield block(first_rows[start : start + request.chunk_rows])
+    while batch := table.take(request.chunk_rows):
+        if columns := table.plain_columns(batch):
+            yield Block(
+                header.names, len(batch), columns.__getitem__, style, range(table.line - len(batch), table.line)
+            )
+        elif rows := table.rows_in(batch):
+            yield block(rows)
 
 
-def _numbers_in(rows: Sequence[list[str]], layout: Layout) -> Iterator[str]:
+def _numbers_in(rows: Sequence[list[Any]], layout: Layout) -> Iterator[str]:
     """Numbers that may tell of the decimal mark. Commas that could separate the values of a list tell nothing."""
     logged = [at for at in (*layout.logged.values(), layout.about.get("relevance")) if at is not None]
     for feature, columns in [*layout.features.items(), *((NUMBER, [position]) for position in logged)]:
@@ -90,25 +117,92 @@ def _find_header(lines: Sequence[str], request: Request) -> _Header:
     return best
 
 
-def _rows(lines: Iterable[str], header: _Header, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    """Each row after the header, with its line. Blank rows, comments and repeats of the header are left out."""
-    width = max(position + 1 for position, name in enumerate(header.names) if name.strip() or not position)
-    strings = [at for feature, columns in layout.features.items() if _is_text(feature, columns) for at in columns]
-    records = _records(lines, header)
-    _, _, names = next(records)
-    for line, text, row in records:
-        joined = "".join(row)
+class _Table:
+    """The rows after the header. Arrow reads the stretches in which each line is just a row, and `csv` all others."""
+
+    def __init__(self, lines: Iterator[str], header: _Header, layout: Layout) -> None:
+        self._lines, self._header = lines, header
+        self.line = header.line + 1  # the next to be read
+        self._names = next(self._records(lines))[2]
+        self._width = max(position + 1 for position, name in enumerate(header.names) if name.strip() or not position)
+        found = layout.features.items()
+        self._single = [at for feature, columns in found if _is_text(feature, columns) for at in columns]
+        self._strings = [at for feature, columns in found if feature.dtype == "string" for at in columns]
+        self._used = layout.used()
+
+    def take(self, count: int) -> list[str]:
+        """The next lines; fewer if they are long."""
+        lines: list[str] = []
+        size = 0
+        while size < _CHARACTERS_AT_ONCE and (more := list(islice(self._lines, min(count - len(lines), 128)))):
+            lines += more
+            size += sum(map(len, more))
+        return lines
+
+    def plain_columns(self, lines: list[str]) -> dict[int, Any] | None:
+        """The columns that are used, as Arrow's strings, if nothing in these lines needs a closer look."""
+        import pyarrow.csv
+        import re2
+        from pyarrow import compute
+
+        text, sign = "".join(lines), self._header.delimiter
+        names = [str(position) for position in range(len(self._names))]
+        is_blank = not all(map(str.strip, lines, repeat(sign + '"' + _SPACES)))
+        if self._header.padded or is_blank or '="' in text or not self._used:
+            return None
+        cell = f'(?:"(?:[^"\\r\\n]|"")*"|[^"\\r\\n{sign}]*)'
+        try:
+            data = text.encode()
+            if b'"' in data and not re2.fullmatch(f"(?:{cell}[\\r\\n{sign}])*{cell}".encode(), data):
+                return None
+            table = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=sign),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pyarrow.string()),
+                    include_columns=[names[at] for at in self._used],
+                ),
+            )
+        except (UnicodeEncodeError, pyarrow.ArrowInvalid):
+            return None
+        if table.num_rows != len(lines) or any(column.num_chunks != 1 for column in table.columns):
+            return None
+        columns = {at: column.chunk(0) for at, column in zip(self._used, table.columns, strict=True)}
+        first = self._used[0]
+        may_repeat_header = self._names[first].replace('"', '""') in text and self._names[first] in as_list(
+            columns[first]
+        )
+        matches = (compute.match_substring_regex(columns[at], _NOT_AS_IT_STANDS) for at in self._strings)
+        if may_repeat_header or any(found.true_count for found in matches):
+            return None
+        self.line += len(lines)
+        return columns
+
+    def rows(self, count: int) -> list[tuple[int, list[Any]]]:
+        """The next rows, each with its line."""
+        return list(islice(filter(None, starmap(self._row, self._records(self._lines))), count))
+
+    def rows_in(self, lines: list[str]) -> list[tuple[int, list[Any]]]:
+        """Those that start in these lines."""
+        records = self._records(chain(lines, self._lines), self.line + len(lines))
+        return list(filter(None, starmap(self._row, records)))
+
+    def _row(self, line: int, text: str, row: list[Any]) -> tuple[int, list[Any]] | None:
+        """None for a blank row, a comment or a repeat of the header."""
+        header, width, joined = self._header, self._width, "".join(row)
         is_comment = len(row) == 1 < width and joined.startswith(("#", "```"))
-        if joined.strip() in ("", "\x1a") or row == names or is_comment:
-            continue
-        if len(row) != len(names) and (len(row) < width or "".join(row[width:]).strip()):
+        if joined.strip() in ("", "\x1a") or row == self._names or is_comment:
+            return None
+        if len(row) != len(self._names) and (len(row) < width or "".join(row[width:]).strip()):
             raise InputError(
                 f"line {line} has {len(row)} cells, but the header has {width}; give each row a cell for each "
                 f"column, and put quotes around cells that hold {header.delimiter!r}"
             )
-        for position in strings:
+        for position in self._single:
             cell = row[position]
-            if cell != cell.strip(" ") and '"' + cell.replace('"', '""') + '"' not in text:
+            if cell != cell.strip(" ") and not _is_quoted(cell, text):
                 if not header.padded:
                     raise InputError(
                         f"line {line}, column {header.names[position]!r:.80}: the spaces around {cell!r:.60} could be "
@@ -117,7 +211,39 @@ def _rows(lines: Iterable[str], header: _Header, layout: Layout) -> Iterator[tup
                 row[position] = cell.strip(" ")
         if '="' in joined:
             row = [found[1] if (found := _TEXT_FORMULA.fullmatch(cell)) else cell for cell in row]
-        yield line, row
+        for position in self._strings:
+            if (cell := row[position]) in _NULLS and not _is_quoted(cell, text):
+                row[position] = ""
+            elif cell[:1] == "b":
+                row[position] = as_bytes(cell)
+        return line, row
+
+    def _records(self, lines: Iterable[str], end: float = math.inf) -> Iterator[tuple[int, str, list[str]]]:
+        """The line on which each record starts, its text and its cells."""
+        taken: list[str] = []
+
+        def noted() -> Iterator[str]:
+            for text in lines:
+                taken.append(text)
+                yield text
+
+        reader = csv.reader(
+            noted(), delimiter=self._header.delimiter, skipinitialspace=self._header.padded, strict=True
+        )
+        try:
+            while self.line < end and (row := next(reader, None)) is not None:
+                line, text = self.line, "".join(taken)
+                self.line += len(taken)
+                taken.clear()
+                yield line, text, row
+        except csv.Error as error:
+            raise InputError(
+                f"line {self.line} has a stray or missing quote ({error}); write a quote in a cell twice"
+            ) from None
+
+
+def _is_quoted(cell: str, record: str) -> bool:
+    return '"' + cell.replace('"', '""') + '"' in record
 
 
 def _is_text(feature: Feature, columns: list[int]) -> bool:
@@ -126,22 +252,3 @@ def _is_text(feature: Feature, columns: list[int]) -> bool:
 
 def _has_single_values(feature: Feature, columns: list[int]) -> bool:
     return len(columns) > 1 or (not feature.is_list and feature.width == 1)
-
-
-def _records(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, str, list[str]]]:
-    """From the header on: the line on which each record starts, its text and its cells."""
-    taken: list[str] = []
-
-    def noted() -> Iterator[str]:
-        for text in lines:
-            taken.append(text)
-            yield text
-
-    line = header.line + 1
-    try:
-        for row in csv.reader(noted(), delimiter=header.delimiter, skipinitialspace=header.padded, strict=True):
-            yield line, "".join(taken), row
-            line += len(taken)
-            taken.clear()
-    except csv.Error as error:
-        raise InputError(f"line {line} has a stray or missing quote ({error}); write a quote in a cell twice") from None

@@ -4,15 +4,18 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 from tf2rank.datafiles.chunks import Chunk, Request, to_chunks
 from tf2rank.datafiles.delimited import read_delimited
+from tf2rank.datafiles.doubts import Doubts
 from tf2rank.datafiles.json_rows import read_json
 from tf2rank.datafiles.libsvm import read_libsvm
 from tf2rank.datafiles.logs import Wanted
 from tf2rank.datafiles.npz import read_npy, read_npz
 from tf2rank.datafiles.parquet import read_parquet
+from tf2rank.datafiles.parts import Paths, each_path, parts_of
 from tf2rank.datafiles.source import Source, is_tfrecord, opened
 from tf2rank.datafiles.tfrecord import read_tfrecord
 from tf2rank.encoding.interface import Feature, Interface
@@ -35,7 +38,7 @@ _JSON_START = re.compile(r"""\{\s*["}]|\[\s*([\[{\]"\d-]|$)""")
 
 
 def read_rows(
-    path: str | Path,
+    paths: Paths,
     interface: Interface,
     *,
     query_id: str | None = None,
@@ -44,26 +47,55 @@ def read_rows(
     keep: Sequence[str] = (),
     progress: Callable[[int], None] | None = None,
     logged: Wanted | None = None,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> Iterator[Chunk]:
-    """The rows of a file, or of standard input for "-". docs/data-files.md has the formats and their rules.
+    """The rows of files and folders, or of standard input for "-". docs/data-files.md has the formats and their rules.
 
     Only `features` are read, by default all of the model's. The columns `query_id` and `keep` are passed on as text.
-    `progress` is told, before each chunk, how many bytes of the file have been read in all. With `logged`, the
-    file may also hold hits with those features; see `Chunk.log`.
+    `progress` is told, before each chunk, how many bytes have been read in all. With `logged`, a file may also hold
+    hits with those features; see `Chunk.log`.
     """
     wanted = tuple(interface.features if features is None else features)
     request = Request(interface, wanted, query_id, tuple(keep), max(chunk_rows, 1), logged)
-    name = "standard input" if str(path) == "-" else str(path)
+    row_count = byte_count = 0
+    topics: set[str] = set()
+
+    def warn_once(name: str, topic: str, message: str) -> None:
+        if topic not in topics:
+            topics.add(topic)
+            warn(f"{name}: {message}")
+
+    given = [(path, parts_of(path, warn)) for path in each_path(paths)]
+    for path, parts in given:
+        doubts, rows_before_path = Doubts(request), row_count
+        for part in parts:
+            name, before, bytes_before = _name(part.path), row_count, byte_count
+            prefix = f"{before}:" if before else ""
+            asked = replace(request, warn=partial(warn_once, name), part=prefix, partition=part.partition)
+            for chunk, bytes_read in _read_file(part.path, asked):
+                row_count, byte_count = row_count + chunk.row_count, bytes_before + bytes_read
+                for message in doubts.about(chunk):
+                    warn(f"{name}: {message}")
+                if progress:
+                    progress(byte_count)
+                yield replace(chunk, first_row=before + chunk.first_row, file=name, rows_before_file=before)
+        for message in doubts.at_end() if row_count > rows_before_path else ():
+            warn(f"{_name(path)}: {message}")
+    if not row_count:  # some parts may well be empty
+        raise InputError(f"{', '.join(_name(path) for path, _ in given):.300}: it holds no rows")
+
+
+def _name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def _read_file(path: str, request: Request) -> Iterator[tuple[Chunk, int]]:
+    """Each chunk, with the bytes read so far."""
+    name = _name(path)
     try:
         with opened(path) as source:
-            row_count = 0
             for chunk in _read(source, request):
-                row_count += chunk.row_count
-                if progress:
-                    progress(source.bytes_read)
-                yield chunk
-            if not row_count:
-                raise InputError("it holds no rows")
+                yield chunk, source.bytes_read
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (EOFError, zlib.error, zipfile.BadZipFile) as error:
@@ -96,4 +128,4 @@ def _read(source: Source, request: Request) -> Iterator[Chunk]:
     )  # as a time of day does
     if looks_like_libsvm or source.suffix in (".libsvm", ".svm", ".svmlight", ".letor"):
         return to_chunks(read_libsvm(source, request), request)
-    return to_chunks(read_delimited(source, request), request)
+    return read_delimited(source, request)

@@ -7,17 +7,21 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tf2rank import limits
-from tf2rank.datafiles.cells import flattened
-from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, keyed_block, to_chunks
+from tf2rank.datafiles.chunks import Chunk, Layout, Request, to_chunks
+from tf2rank.datafiles.columns import JSON_ERRORS, MINUS_ZERO, decode_json, flattened
+from tf2rank.datafiles.nested import Objects
 from tf2rank.datafiles.responses import is_from_vespa, read_responses
 from tf2rank.datafiles.signature import Whole, read_arrays
 from tf2rank.datafiles.source import Source
+from tf2rank.datafiles.stored import is_stored
 from tf2rank.errors import InputError
 
 _SPACE = re.compile(r"[\s\x1a\x1e\ufeff]*")
+_COLON = re.compile(r"\\u003[aA]")
 _READ_CHARACTERS = 1 << 18
 _LONGEST_TOKEN = 16  # an error nearer than this to the end of what has been read may just be a token cut in two
 
@@ -39,10 +43,11 @@ class _Values:
     def __init__(self, source: Source) -> None:
         self._stream = source.text()
         self._decoder = json.JSONDecoder(
-            parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_without_repeats, strict=False
+            parse_int=str, parse_float=str, parse_constant=float, object_pairs_hook=_without_repeats, strict=False
         )
         self._text, self._position = "", 0
         self.line = 1
+        self._may_be_lines = True  # the text has not yet failed to be read as whole lines
 
     def _read_more(self) -> bool:
         self._text, self._position = self._text[self._position :], 0
@@ -50,6 +55,7 @@ class _Values:
             raise InputError(f"line {self.line}: one value is over {limits.MAX_ROW_BYTES:,} characters; use JSON Lines")
         more = self._stream.read(max(_READ_CHARACTERS, len(self._text)))
         self._text += more
+        self._may_be_lines = True
         return bool(more)
 
     def _advance(self, position: int) -> None:
@@ -90,9 +96,26 @@ class _Values:
                 raise InputError(f"line {line}: {error}") from None
             has_more = self._read_more()
 
+    def _whole_lines(self) -> Iterator[tuple[int, Any]] | None:
+        """The quick way: all complete lines in hand at once, if each is one value in strict JSON."""
+        end = self._text.rfind("\n", self._position)
+        if end < 0 or not self._may_be_lines:
+            return None
+        self._may_be_lines, text = False, self._text[self._position : end]
+        try:
+            values = list(map(decode_json, text.split("\n")))
+            has_repeats = msgspec.json.encode(values).count(b":") != text.count(":") or _COLON.search(text)
+        except JSON_ERRORS:
+            return None
+        if has_repeats or any(text[found.end() : found.end() + 1] in " ,]}" for found in MINUS_ZERO.finditer(text)):
+            return None
+        first = self.line
+        self._advance(end)
+        return enumerate(values, first)
+
     def in_sequence(self) -> Iterator[tuple[int, Any]]:
         while self.peek():
-            yield self.value()
+            yield from self._whole_lines() or [self.value()]
             self.skip(",")
 
     def in_array(self) -> Iterator[tuple[int, Any]]:
@@ -114,21 +137,45 @@ def read_json(source: Source, request: Request) -> Iterator[Chunk]:
         return to_chunks(read_responses(chain(first, rows), request), request)
     if not is_array and len(first) == 1 and isinstance(first[0][1], dict):
         return _read_lone_object(first[0][1], request)
-    return to_chunks(_blocks(chain(first, rows), request), request)
+    return to_chunks(Objects(request).blocks(chain(first, rows)), request)
 
 
 def _read_lone_object(members: dict[str, Any], request: Request) -> Iterator[Chunk]:
-    """One row, or a wrapper around a list of rows, or a whole column for each feature."""
+    """One row or query, or a wrapper around a list of rows, or a whole column for each feature."""
+    objects = Objects(request)
+    rows = _rows_of_pandas(members, objects, request)
     layout = Layout(list(members), request)
-    if not any(layout.features.values()) and not layout.is_log:
+    if rows is None and not any(layout.features.values()) and not layout.is_log:
         lists = [value for key, value in members.items() if _holds_rows(key, value)]
-        if len(lists) == 1:
-            return to_chunks(_blocks(((0, row) for row in lists[0]), request), request)
-        if isinstance(members.get("inputs"), dict):
+        if len(lists) == 1 and not objects.features_in([members]):
+            rows = lists[0]
+        elif isinstance(members.get("inputs"), dict):
             members = members["inputs"]
-    if not layout.is_log and _holds_columns(members, request):
+    if rows is None and not layout.is_log and _holds_columns(members, request):
         return read_arrays({key: Whole(_as_array(value)) for key, value in members.items()}, request)
-    return to_chunks(_blocks(iter([(0, members)]), request), request)
+    return to_chunks(objects.blocks((0, row) for row in ([members] if rows is None else rows)), request)
+
+
+def _rows_of_pandas(members: dict[str, Any], objects: Objects, request: Request) -> list[Any] | None:
+    """What `to_json` writes by default, and with the orients "split" and "index"."""
+    if {"columns", "data"} <= members.keys() <= {"columns", "data", "index"}:
+        try:
+            return [dict(zip(map(str, members["columns"]), row, strict=True)) for row in members["data"]]
+        except (TypeError, ValueError):
+            return None
+    inner = list(members.values())
+    if not inner or set(map(type, inner)) != {dict} or any(one.keys() != inner[0].keys() for one in inner):
+        return None
+    header = request.header([])
+    named = [(feature, members[key]) for key in members if (feature := header.feature_of(key))]
+    if not named:
+        is_by_index = len(inner) > 1 or all(map(str.isdecimal, members))
+        return inner if is_by_index and objects.features_in(inner) else None
+    are_tensors = inner[0].keys() <= {"type", "values", "cells", "blocks", "assign"}
+    are_sets = all(f.is_list and not {list, type(None)} & set(map(type, cells.values())) for f, cells in named)
+    if are_tensors or are_sets:
+        return None
+    return [{name: cells[index] for name, cells in members.items()} for index in inner[0]]
 
 
 def _holds_rows(key: str, value: Any) -> bool:
@@ -139,7 +186,7 @@ def _holds_columns(members: dict[str, Any], request: Request) -> bool:
     """Whether some feature has more than one row can hold."""
     values = list(members.values())
     for feature, columns in Layout(list(members), request).features.items():
-        if len(columns) == 1 and isinstance(values[columns[0]], list):
+        if len(columns) == 1 and isinstance(values[columns[0]], list) and not is_stored(values[columns[0]]):
             try:
                 items, shape = flattened(values[columns[0]])
             except ValueError:
@@ -159,28 +206,3 @@ def _as_array(value: Any) -> Any:
     if len(shape) > limits.MAX_DIMENSIONS:
         raise InputError("a column nests too deeply")
     return np.fromiter(items, object, len(items)).reshape(shape)
-
-
-def _blocks(rows: Iterator[tuple[int, Any]], request: Request) -> Iterator[Block]:
-    for batch in batched(rows, request.chunk_rows):
-        lines = [line for line, _ in batch]
-        yield keyed_block([_members(row, line, request) for line, row in batch], lines if lines[0] else None)
-
-
-def _members(row: Any, line: int, request: Request) -> dict[str, Any]:
-    """A row's values by name. Those of inner objects are named like "features.age"."""
-    if not isinstance(row, dict):
-        if len(request.features) != 1:
-            raise InputError(f"{f'line {line}' if line else 'the list'} has a row that is not an object of features")
-        return {request.features[0].name: row}
-    if dict not in set(map(type, row.values())):
-        return row
-    members, pending = {}, [("", row)]
-    while pending:
-        prefix, inner = pending.pop()
-        for key, value in inner.items():
-            if isinstance(value, dict):
-                pending.append((f"{prefix}{key}.", value))
-            if not isinstance(value, dict) or any(key == feature.name for feature in request.features):
-                members[prefix + key] = value
-    return members

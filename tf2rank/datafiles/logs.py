@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2rank.datafiles.cells import CellError, Style, feature_values, is_absent
+from tf2rank.datafiles.cells import CellError, feature_values, is_absent
+from tf2rank.datafiles.columns import Style
 from tf2rank.datafiles.names import Header
 from tf2rank.encoding.interface import Feature
 from tf2rank.ir.nodes import Side
@@ -91,5 +92,7 @@ def known_values(feature: Feature, cells: Sequence[Any] | Array, style: Style) -
         rows = range(len(cells)) if len(cells) > 1 else ()
         return [known_values(feature, cells[row : row + 1], style)[0] for row in rows] or [None]
     if isinstance(values, np.ndarray):
-        values = [values[row, ...] for row in range(len(values))]
-    return [None if cell is None else value for cell, value in zip(cells, values, strict=True)]
+        by_row = [values[row, ...] for row in range(len(values))]
+    else:
+        by_row = np.split(values.column.values.reshape(-1, *feature.shape), np.asarray(values.column.splits)[1:-1])
+    return [None if cell is None else value for cell, value in zip(cells, by_row, strict=True)]

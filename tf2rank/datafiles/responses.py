@@ -35,7 +35,7 @@ def read_responses(values: Iterable[tuple[int, Any]], request: Request) -> Itera
     for batch in batched(_hits(values, notes), request.chunk_rows):
         has_hits = True
         block = keyed_block([_members(hit, ids) for hit, _ in batch])
-        yield replace(block, origins=[origin for _, origin in batch], notes=notes)
+        yield replace(block, origins=[origin for _, origin in batch], notes=notes, is_named=True)
     if not has_hits:
         raise InputError(f"it holds no hits{f'; {notes[0]}' if notes else ', so the query matched no document'}")
 

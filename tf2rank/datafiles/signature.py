@@ -99,6 +99,6 @@ def _blocks(arrays: Mapping[str, Stored], request: Request, note_share: Callable
     for start in range(0, list_count if list_size else 0, step):
         count = min(step, list_count - start)
         cells: dict[int, Any] = {at: column.rows(count, list_size) for at, column in columns.items()}
-        query_ids = [str(number) for number in range(start, start + count) for _ in range(list_size)]
+        query_ids = [f"{request.part}{number}" for number in range(start, start + count) for _ in range(list_size)]
         note_share((start + count) / list_count)
         yield Block(names, count * list_size, cells.__getitem__, query_ids=query_ids if listwise else None)

@@ -1,13 +1,16 @@
 """A file or standard input as a stream: unzipped, measured, and with a look at its start."""
 
-import codecs
 import gzip
 import io
+import json
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,12 +18,7 @@ from tf2rank import limits
 from tf2rank.errors import InputError
 
 _HEAD_BYTES = 1 << 16
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_LINES_AT_ONCE = 32
 
 
 class _Replaying(io.RawIOBase):
@@ -41,6 +39,31 @@ class _Replaying(io.RawIOBase):
         return len(data)
 
 
+class _Inflating(io.RawIOBase):
+    """A zlib stream, as TensorFlow's ZLIB option writes it."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._inflater = stream, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            has_ended = self._inflater.eof
+            left = self._inflater.unused_data if has_ended else self._inflater.unconsumed_tail
+            packed = left or self._stream.read(_HEAD_BYTES)
+            if has_ended and not packed:
+                return 0
+            if has_ended:  # files joined end to end
+                self._inflater = zlib.decompressobj()
+            if data := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not self._inflater.eof:
+                raise EOFError("its zlib stream has no end")
+
+
 class Source:
     def __init__(self, file: IO[bytes], path: Path | None, cleanup: ExitStack) -> None:
         self.path = path if path and path.is_file() else None  # set if it can be read a second time
@@ -50,13 +73,15 @@ class Source:
         self._stored = content = _Replaying(file)
         self._skipped_to = 0
         # A TFRecord file whose first record has 0x88B1F bytes starts like gzip too.
-        self._zipped = content.head.startswith(b"\x1f\x8b\x08") and not is_tfrecord(content.head)
+        is_gzip = content.head.startswith(b"\x1f\x8b\x08") and not is_tfrecord(content.head)
+        self._zipped = is_gzip or _is_zlib(content.head)
         if self._zipped:
-            content = _Replaying(gzip.GzipFile(fileobj=io.BufferedReader(content)))
+            stored = io.BufferedReader(content)
+            content = _Replaying(gzip.GzipFile(fileobj=stored) if is_gzip else io.BufferedReader(_Inflating(stored)))
         self.head = content.head
         self.head_is_all = len(self.head) < _HEAD_BYTES
         self.stream = io.BufferedReader(content, _HEAD_BYTES)
-        self.encoding = _encoding(self.head)
+        self.encoding = json.detect_encoding(self.head)
 
     @property
     def bytes_read(self) -> int:
@@ -79,15 +104,19 @@ class Source:
 
     def text(self) -> io.TextIOWrapper:
         """Bytes that are not UTF-8 become surrogates, so that they matter only in cells that are used."""
-        errors = "surrogateescape" if self.encoding == "utf-8-sig" else "strict"
+        errors = "surrogateescape" if self.encoding.startswith("utf-8") else "strict"
         return io.TextIOWrapper(self.stream, self.encoding, errors, newline="")
 
     def lines(self) -> Iterator[str]:
-        text = self.text()
-        while line := text.readline(limits.MAX_ROW_BYTES):
-            if len(line) == limits.MAX_ROW_BYTES:
+        return chain.from_iterable(self._line_batches())
+
+    def _line_batches(self) -> Iterator[list[str]]:
+        remaining = iter(partial(self.text().readline, limits.MAX_ROW_BYTES), "")
+        while lines := list(islice(remaining, _LINES_AT_ONCE)):
+            if max(map(len, lines)) == limits.MAX_ROW_BYTES:
                 raise InputError(f"a line is longer than the limit of {limits.MAX_ROW_BYTES:,} characters")
-            yield line.removeprefix("\ufeff")  # files joined end to end have a mark at each seam
+            # Files joined end to end have a mark at each seam.
+            yield [line.removeprefix("\ufeff") for line in lines] if "\ufeff" in "".join(lines) else lines
 
 
 def is_tfrecord(head: bytes) -> bool:
@@ -102,16 +131,14 @@ def masked_checksum(data: bytes) -> bytes:
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:8:2], head[1:8:2]
-    if len(odd) == 4 and all(even) and not any(odd):
-        return "utf-16-le"
-    if len(odd) == 4 and all(odd) and not any(even):
-        return "utf-16-be"
-    return "utf-8-sig"
+def _is_zlib(head: bytes) -> bool:
+    """Its header could be two letters of text, so what it holds must be records, or nothing."""
+    inflater = zlib.decompressobj()
+    try:
+        start = inflater.decompress(head, 12)
+    except zlib.error:
+        return False
+    return is_tfrecord(start) or (inflater.eof and not start)
 
 
 @contextmanager

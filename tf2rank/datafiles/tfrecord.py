@@ -9,9 +9,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tf2rank import limits
-from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, to_chunk, to_chunks
+from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, keyed_block, to_chunk, to_chunks
 from tf2rank.datafiles.names import listed
 from tf2rank.datafiles.source import Source, is_tfrecord, masked_checksum
+from tf2rank.datafiles.spellings import Spellings
 from tf2rank.encoding.interface import SignatureInput, is_listwise
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, FeatureMessage
 from tf2rank.errors import InputError
@@ -61,17 +62,21 @@ def _decoded(cell: bytes | None) -> list[Any] | None:
 
 
 def _block(rows: Sequence[_Cells], query_ids: list[str] | None = None) -> Block:
-    names = sorted(set[str]().union(*rows))
-
-    def column(position: int) -> list[Any]:
-        return [_decoded(row.get(names[position])) for row in rows]
-
-    return Block(names, len(rows), column, keyed=True, query_ids=query_ids)
+    return replace(_decoding(keyed_block(rows)), query_ids=query_ids)
 
 
 def _example_blocks(records: Iterable[bytes], request: Request) -> Iterator[Block]:
+    spellings = Spellings(request)
     for batch in batched(enumerate(records, 1), request.chunk_rows):
-        yield _block([_parsed(record, "Example", number).features.feature for number, record in batch])
+        yield _decoding(spellings.block([_parsed(record, "Example", at).features.feature for at, record in batch]))
+
+
+def _decoding(block: Block) -> Block:
+    def column(position: int) -> list[Any]:
+        cells = block.column(position)  # a list holds those of a vector's numbered keys
+        return [list(map(_decoded, cell)) if isinstance(cell, list) else _decoded(cell) for cell in cells]
+
+    return replace(block, column=column)
 
 
 def _rows_of(message: Any, given: SignatureInput, request: Request, listwise: bool) -> list[_Cells]:
@@ -105,7 +110,7 @@ def _record_blocks(
         if own := _rows_of(_parsed(record, str(given.records), number + 1), given, request, listwise):
             batch.append(record)
             rows += own
-            query_ids += [str(number)] * len(own)
+            query_ids += [f"{request.part}{number}"] * len(own)
         if len(rows) >= request.chunk_rows:
             yield batch, _block(rows, query_ids if listwise else None)
             batch, rows, query_ids = [], [], []
@@ -123,8 +128,9 @@ def _serialized_chunks(records: Iterable[bytes], given: SignatureInput, request:
             layout.require_all()
             if keys and not set(keys) & set(block.names):  # else every row would silently get the defaults
                 raise InputError(
-                    f"its records have the features {listed(block.names)}, but the model reads {listed(keys)}"
+                    f"its records have the features {listed(sorted(block.names))}, but the model reads {listed(keys)}"
                 )
         chunk = to_chunk(block, layout, ids_only, first_row)
-        yield replace(chunk, values={given.name: np.array(batch, object)}, serialized=True)
+        lacking = frozenset(feature.name for feature in request.features if feature.key not in block.names)
+        yield replace(chunk, values={given.name: np.array(batch, object)}, serialized=True, lacking=lacking)
         first_row += block.row_count

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,7 @@ from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
 from tf2rank.passes.dials import baseline_name, with_dials
 from tf2rank.passes.gradient.inputs import differentiated
-from tf2rank.replay import HitReader, HitRows
-
-if TYPE_CHECKING:
-    from tf2rank.model import Model
+from tf2rank.replay import Converted, HitReader, HitRows
 
 METHODS = ("gradient", "integrated")
 
@@ -38,7 +35,7 @@ class Explanation:
 
 
 def explain(
-    model: Model,
+    model: Converted,
     rows: Mapping[str, Any],
     method: str = "gradient",
     baseline: Mapping[str, Any] | None = None,
@@ -51,15 +48,21 @@ def explain(
     `method` is "gradient", for gradient times the difference from the baseline, or "integrated". `of` chooses the
     number to explain, such as "y[1]", where that is not the model's score.
     """
+    if not hasattr(model, "_package"):
+        raise InputError(f"explain takes a Model, as tf2rank.convert and tf2rank.load give it; not {model!r:.60}")
     return Explainer(model, method, baseline, of)(rows)
 
 
 class Explainer:
     """`explain`, prepared once for many calls."""
 
-    def __init__(self, model: Model, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None) -> None:
+    def __init__(
+        self, model: Converted, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None
+    ) -> None:
         if method not in METHODS:
             raise InputError(f"there is no method {method!r}; choose one of {', '.join(METHODS)}")
+        if not isinstance(of, str | None):
+            raise InputError(f"of= takes an output and an index as text, such as 'y[1]', not {of!r}")
         self._method, self._of, self._baseline = method, of, baseline
         self._model, self._encoder, self._package = model, model._encoder, model._package
         self._labels = cell_labels(self._package)

@@ -4,35 +4,44 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from tf2rank.datafiles import read_rows
+from tf2rank.datafiles import Paths, read_rows
 from tf2rank.errors import InputError
 from tf2rank.explanation.explainer import Explainer, Explanation
-from tf2rank.model import Model
-from tf2rank.replay import HitReader, HitRows
+from tf2rank.replay import Converted, HitReader, HitRows
 
 _CHUNK_ROWS = 256
 
 
 def explain_file(
-    model: Model, path: str, method: str, baseline: str | None, of: str | None, progress: Callable[[int], None] | None
+    model: Converted,
+    paths: Paths,
+    method: str,
+    baseline: str | None,
+    of: str | None,
+    progress: Callable[[int], None] | None,
+    warn: Callable[[str], None],
 ) -> Iterator[tuple[Explanation, int]]:
     """Each chunk's explanation, and the number of its first row. `baseline` is a file of one row."""
     reader, interface = HitReader(model), model._package.interface
-    explainer = Explainer(model, method, None if baseline is None else _only_row(model, reader, baseline), of)
+    explainer = Explainer(model, method, None if baseline is None else _only_row(model, reader, baseline, warn), of)
     first_row = 0
-    for chunk in read_rows(path, interface, chunk_rows=_CHUNK_ROWS, progress=progress, logged=reader.wanted()):
-        given = reader.read_all(chunk, path) if chunk.log else chunk.values
+    for chunk in read_rows(
+        paths, interface, chunk_rows=_CHUNK_ROWS, progress=progress, logged=reader.wanted(), warn=warn
+    ):
+        given = reader.read_all(chunk) if chunk.log else chunk.values
         try:
             explanation = explainer(given)
         except InputError as error:
-            rows = f"rows {chunk.first_row + 1} to {chunk.first_row + chunk.row_count}"
-            raise InputError(f"{path}, in {rows}: {error}") from error
+            rows = f"rows {chunk.row_in_file + 1} to {chunk.row_in_file + chunk.row_count}"
+            raise InputError(f"{chunk.file}, in {rows}: {error}") from error
         yield explanation, first_row
         first_row += len(explanation.scores)
 
 
-def _only_row(model: Model, reader: HitReader, path: str) -> dict[str, Any] | HitRows:
-    chunk, *others = islice(read_rows(path, model._package.interface, chunk_rows=2, logged=reader.wanted()), 2)
+def _only_row(model: Converted, reader: HitReader, path: str, warn: Callable[[str], None]) -> dict[str, Any] | HitRows:
+    chunk, *others = islice(
+        read_rows(path, model._package.interface, chunk_rows=2, logged=reader.wanted(), warn=warn), 2
+    )
     if others or (chunk.row_count if chunk.log else model._encoder.read_rows(chunk.values).row_count) != 1:
         raise InputError(f"the baseline {path} must hold exactly one row, such as a typical document with its query")
-    return reader.read_all(chunk, path) if chunk.log else chunk.values
+    return reader.read_all(chunk) if chunk.log else chunk.values

@@ -1,25 +1,35 @@
 """From a chunk of logged hits to the model's fields."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tf2rank.datafiles import Chunk, Wanted
 from tf2rank.datafiles.logs import PREFIXES
 from tf2rank.datafiles.names import listed
-from tf2rank.encoding.encoder import Batch
+from tf2rank.encoding.encoder import Batch, Encoder
 from tf2rank.encoding.interface import Field
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
-from tf2rank.model import Model
 from tf2rank.replay.decoding import decoded, holders
 from tf2rank.replay.routes import Route, routes_to, stacked
 from tf2rank.replay.rows import HitRows
+from tf2rank.vespa import Package
 from tf2rank.vespa.application.feeder import features_behind
+
+
+class Converted(Protocol):
+    """What is needed of a `Model`, which is built on this."""
+
+    @property
+    def _package(self) -> Package: ...
+    @property
+    def _encoder(self) -> Encoder: ...
 
 
 class NotLogged(InputError):
@@ -27,7 +37,7 @@ class NotLogged(InputError):
 
 
 class HitReader:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Converted) -> None:
         self._package, self._encoder = model._package, model._encoder
         package, program = self._package, self._package.program
         self.fields = {field.name: field for field in package.interface.fields}
@@ -66,14 +76,14 @@ class HitReader:
             fields.update(self.encoded(rows, unlogged))
         return rows
 
-    def read_all(self, chunk: Chunk, path: str) -> HitRows:
+    def read_all(self, chunk: Chunk) -> HitRows:
         """For scoring, where a hit that lacks a feature or that the model refuses is an error."""
         try:
-            rows = self.read(chunk)
+            rows = self.read(replace(chunk, first_row=chunk.row_in_file))
             if failed := self.failed_checks(rows):
-                raise InputError(f"hit {chunk.first_row + min(failed) + 1} cannot be scored: {failed[min(failed)]}")
+                raise InputError(f"hit {chunk.row_in_file + min(failed) + 1} cannot be scored: {failed[min(failed)]}")
         except InputError as error:
-            raise InputError(f"{'standard input' if path == '-' else path}: {error}") from None
+            raise InputError(f"{chunk.file}: {error}") from None
         return rows
 
     def results(self, rows: HitRows) -> dict[str, Array]:

@@ -1,42 +1,83 @@
-"""A file of rows as documents for `vespa feed`, or as requests for `vespa query`."""
+"""Files of rows as documents for `vespa feed`, or as requests for `vespa query`."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
-from typing import TextIO
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
 
-from tf2rank.datafiles import Chunk, read_rows
+import msgspec
+
+from tf2rank.datafiles import Chunk, Paths, read_rows
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.model import Model
-from tf2rank.streaming.lines import Progress, located, write_lines
+from tf2rank.streaming.lines import Progress, Warn, located
 from tf2rank.vespa.application.feeder import Feed
 from tf2rank.vespa.application.updates import features_to_read
 
+_Result = TypeVar("_Result")
+_as_lines = msgspec.json.Encoder().encode_lines
 
-def write_feed(model: Model, feed: Feed, path: str, out: TextIO, id_column: str | None, progress: Progress) -> None:
+
+def write_feed(
+    model: Model, feed: Feed, paths: Paths, out: BinaryIO, id_column: str | None, progress: Progress, warn: Warn
+) -> None:
     if feed.is_update and not id_column:
         raise InputError(
             "updates need the ids of your documents; name their column with --id. For new documents, pass --put"
         )
     feeder, written = model._feeder(Side.DOCUMENT), 0
-    for chunk in _one_side(model, path, Side.DOCUMENT, [id_column] if id_column else [], progress, feed.is_update):
-        with located(path, chunk):
-            documents = feeder.documents(feed, chunk.values, chunk.kept[id_column] if id_column else count(written + 1))
-        write_lines(out, documents)
-        written += len(documents)
+
+    def encoded(chunk: Chunk) -> tuple[Chunk, dict[str, list[Any]], int]:
+        with located(chunk):
+            return chunk, *feeder.values(feed, chunk.values)
+
+    chunks = _one_side(model, paths, Side.DOCUMENT, [id_column] if id_column else [], progress, warn, feed.is_update)
+    for chunk, values, row_count in _in_order(encoded, chunks, model._threads):
+        with located(chunk):
+            ids = feed.ids.whole(chunk.kept[id_column]) if id_column else feed.ids.numbered(written + 1, row_count)
+            if len(ids) != row_count:
+                raise InputError(f"there are {row_count} documents and {len(ids)} ids; give one id for each")
+        out.write(_as_lines(feed.operations(values, ids)))
+        written += row_count
 
 
-def write_queries(model: Model, path: str, out: TextIO, progress: Progress) -> None:
-    for chunk in _one_side(model, path, Side.QUERY, [], progress):
-        with located(path, chunk):
-            write_lines(out, model.encode_queries(chunk.values))
+def write_queries(model: Model, paths: Paths, out: BinaryIO, progress: Progress, warn: Warn) -> None:
+    def encoded(chunk: Chunk) -> list[dict[str, Any]]:
+        with located(chunk):
+            return model.encode_queries(chunk.values)
+
+    for bodies in _in_order(encoded, _one_side(model, paths, Side.QUERY, [], progress, warn), model._threads):
+        out.write(_as_lines(bodies))
 
 
 def _one_side(
-    model: Model, path: str, side: Side, keep: Sequence[str], progress: Progress, is_update: bool = False
+    model: Model, paths: Paths, side: Side, keep: Sequence[str], progress: Progress, warn: Warn, is_update: bool = False
 ) -> Iterator[Chunk]:
     if not (features := model._feeder(side).features):
         what, hint = ("query", "name them with --query") if side == Side.QUERY else ("document", "try --queries")
         raise InputError(f"the model has no {what} features to encode; {hint}")
     features = features_to_read(model._package, features, is_update)
-    return read_rows(path, model._package.interface, features=features, keep=keep, progress=progress)
+    return read_rows(paths, model._package.interface, features=features, keep=keep, progress=progress, warn=warn)
+
+
+def _in_order(work: Callable[[Chunk], _Result], chunks: Iterable[Chunk], threads: int) -> Iterator[_Result]:
+    """It reads only a chunk ahead for each thread, and gives what one thread would, also up to a bad row."""
+    if threads == 1:
+        yield from map(work, chunks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[_Result]] = deque()
+        remaining = iter(chunks)
+        while True:
+            try:
+                chunk = next(remaining, None)
+            except InputError:
+                yield from (future.result() for future in waiting)
+                raise
+            if chunk is None:
+                break
+            waiting.append(pool.submit(work, chunk))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

@@ -1,23 +1,18 @@
-"""What scoring and feeding share: where in its file a bad row is, and JSON Lines."""
+"""What scoring and feeding share: where in its file a bad row is, and how they tell of their progress."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
 
 from tf2rank.datafiles import Chunk
 from tf2rank.errors import InputError
 
 Progress = Callable[[int], None] | None
+Warn = Callable[[str], None]
 
 
 @contextmanager
-def located(path: str, chunk: Chunk) -> Iterator[None]:
+def located(chunk: Chunk) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}, counting its data row {chunk.first_row + 1} as row 0: {error}") from error
-
-
-def write_lines(out: TextIO, objects: Iterable[object]) -> None:
-    out.writelines(json.dumps(item) + "\n" for item in objects)
+        raise InputError(f"{chunk.file}, counting its data row {chunk.row_in_file + 1} as row 0: {error}") from error

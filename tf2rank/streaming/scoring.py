@@ -1,38 +1,54 @@
 """Scoring a file of rows, a chunk at a time."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 import numpy as np
 
-from tf2rank.datafiles import CsvWriter, read_rows
+from tf2rank.datafiles import CsvWriter, Paths, read_rows
 from tf2rank.errors import InputError
+from tf2rank.ir.decimals import as_doubles
 from tf2rank.ir.tensor import Array
 from tf2rank.model import Model
 from tf2rank.replay import HitReader
-from tf2rank.streaming.lines import Progress, located, write_lines
+from tf2rank.streaming.lines import Progress, Warn, located
+
+_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 18, (2048, 16384)
 
 
-def write_scores(model: Model, path: str, out: TextIO, keep: Sequence[str], as_json: bool, progress: Progress) -> None:
-    writer, reader = CsvWriter(out), HitReader(model)
-    for chunk in read_rows(path, model._package.interface, keep=keep, progress=progress, logged=reader.wanted()):
-        hits = reader.read_all(chunk, path) if chunk.log else None
-        with located(path, chunk):
+def write_scores(
+    model: Model,
+    paths: Paths,
+    out: TextIO,
+    keep: Sequence[str],
+    as_json: bool,
+    progress: Progress,
+    warn: Warn = lambda message: None,
+) -> None:
+    writer, reader, interface = CsvWriter(out), HitReader(model), model._package.interface
+    size = int(np.clip(_CELLS_AT_ONCE // (sum(feature.width for feature in interface.features) or 1), *_ROWS_AT_ONCE))
+    for chunk in read_rows(
+        paths, interface, keep=keep, chunk_rows=size, progress=progress, logged=reader.wanted(), warn=warn
+    ):
+        hits = reader.read_all(chunk) if chunk.log else None
+        with located(chunk):
             batch = model._encoder.read_rows(chunk.values) if hits is None else reader.batch(hits)
             results = model._scorer.results(batch) if hits is None else reader.results(hits)
             outputs = model._encoder.outputs_by_row(batch, results)
         if chunk.kept and batch.row_count != chunk.row_count:
-            raise InputError(f"each record in {path} holds many rows, so --keep cannot tell whose value it is")
+            raise InputError(f"each record in {chunk.file} holds many rows, so --keep cannot tell whose value it is")
         if as_json:
             columns = _beside(chunk.kept, {name: _as_json(values) for name, values in outputs.items()})
-            write_lines(out, (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)))
+            rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+            out.writelines(json.dumps(row) + "\n" for row in rows)
         else:
             scores = dict(column for name, values in outputs.items() for column in _columns(name, values))
             cells = _beside(chunk.kept, scores)
             if chunk.first_row == 0:
                 writer.write_row(cells)
-            writer.write_rows(zip(*cells.values(), strict=True))
+            writer.write_columns(list(cells.values()))
 
 
 def _beside(kept: Mapping[str, Any], outputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,6 +76,6 @@ def _as_json(values: Array) -> list[Any]:
             return cell.decode(errors="backslashreplace")
         return cell if not isinstance(cell, float) or math.isfinite(cell) else str(cell)
 
-    shortest = values.astype(str).astype(np.float64) if values.dtype.kind == "f" else values
+    shortest = as_doubles(values) if values.dtype.kind == "f" else values
     cells: list[Any] = np.frompyfunc(spelled, 1, 1)(shortest.astype(object)).tolist()
     return cells

@@ -1,6 +1,6 @@
 """Users' rows as documents and queries: encoded, checked, and then written by `feed`."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from itertools import count, islice
 from typing import Any, NamedTuple
@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2rank.encoding.encoder import Batch, Encoder
+from tf2rank.encoding.frames import plain
 from tf2rank.encoding.interface import Feature
 from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.walk import inputs_of
-from tf2rank.vespa.application.feed import document_fields, puts, queries, query_fields, updates
+from tf2rank.vespa.application.feed import document_fields, document_values, puts, queries, query_fields, updates
 from tf2rank.vespa.application.ids import Ids
 from tf2rank.vespa.application.updates import as_given, not_given, require_whole_numbers, with_defaults, without_marks
 from tf2rank.vespa.package.package import Package
@@ -25,6 +26,9 @@ class Feed(NamedTuple):
     ids: Ids
     erased: list[str]  # fields that the schema has gained, and that puts which nobody asked for would clear
     emptied: set[str]  # fields that were given an empty string, where the model has another default
+
+    def operations(self, values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[dict[str, Any]]:
+        return (updates if self.is_update else puts)(values, ids)
 
     @property
     def warnings(self) -> list[str]:
@@ -63,22 +67,28 @@ class Feeder:
         others = [name for name in options.document_fields if name not in self._package.field_declarations]
         return Feed(is_update, Ids(options.schema, namespace), [] if is_update or put else others, set())
 
-    def documents(self, feed: Feed, rows: Mapping[str, Any], ids: Iterable[object]) -> list[dict[str, Any]]:
-        package = self._package
-        rows, absent = with_defaults(package, rows) if feed.is_update and isinstance(rows, Mapping) else (rows, {})
+    def documents(self, feed: Feed, rows: Any, ids: Iterable[object]) -> list[dict[str, Any]]:
+        if not isinstance(ids, Iterable):
+            raise InputError(f"ids takes one id for each document, as a list or a column; not {ids!r:.60}")
+        values, row_count = self.values(feed, rows)
+        ids = list(islice(ids, row_count)) if isinstance(ids, count) else list(plain(ids))
+        if len(ids) != row_count:
+            raise InputError(f"there are {row_count} documents and {len(ids)} ids; give one id for each")
+        return feed.operations(values, feed.ids.whole(ids))
+
+    def values(self, feed: Feed, documents: Any) -> tuple[dict[str, list[Any]], int]:
+        """By Vespa's field, each document's value; and their number. Threads may share this part of the work."""
+        package, rows = self._package, self._encoder.rows_of(documents)
+        rows, absent = with_defaults(package, rows) if feed.is_update else (rows, {})
         batch = self.read(rows)
-        ids = list(islice(ids, batch.row_count)) if isinstance(ids, count) else list(ids)
-        if len(ids) != batch.row_count:
-            raise InputError(f"there are {batch.row_count} documents and {len(ids)} ids; give one id for each")
         fields = as_given(package, self._encoder.fields(batch, self._fields), rows)
         require_whole_numbers(package, fields)
-        if not feed.is_update:
-            return list(puts(package, fields, feed.ids.whole(ids)))
-        kept = not_given(package, rows)
+        kept = not_given(package, rows) if feed.is_update else set()
         given = {name: values for name, values in fields.items() if name not in kept}
-        operations = list(updates(package, given, feed.ids.whole(ids), absent))
-        feed.emptied.update(without_marks(package, operations))
-        return operations
+        values = document_values(package, given, batch.row_count, absent)
+        if feed.is_update:
+            feed.emptied.update(without_marks(package, values))
+        return values, batch.row_count
 
     def queries(self, batch: Batch) -> list[dict[str, Any]]:
         return list(queries(self._package, self._encoder.fields(batch, self._fields), batch.row_count))

@@ -11,6 +11,7 @@ _SCIENTIFIC = re.compile(r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,3}")
 _WITH_POINT = re.compile(r"\d+\.0")
 _SPREADSHEET_DIGITS = 15  # it shows zeros for any more
 _TELLING_ZEROS = 3
+_REMEMBERED = 1 << 20  # ids in which repeats are looked for at one time, so that a feed of any length fits in memory
 _REMEDY = "export the ids again as text. If they are right, give whole ids such as id:NAMESPACE:SCHEMA::ID"
 
 
@@ -21,32 +22,49 @@ class Ids:
         if namespace is not None and not (isinstance(namespace, str) and re.fullmatch(r"[^:\s]+", namespace)):
             raise InputError(f"a namespace is the second part of an id, as in id:shop:{schema}::1; not {namespace!r}")
         self._prefix = f"id:{namespace or schema}:{schema}::"
-        self._seen: set[int] = set()
-        self._repeated: list[str] = []
+        self._seen = np.empty(0, np.int64)  # hashes, sorted
+        self._repeats, self._repeated = 0, ""
         self._pointed: str | None = None
         self.completed: str | None = None  # the first id that was not given whole
 
     def whole(self, given: Iterable[object]) -> list[str]:
-        texts = [_text(row, value) for row, value in enumerate(given)]
+        texts = _texts(list(given))
         _require_all_digits(texts)
         ids = [text if text.startswith("id:") else self._prefix + text for text in texts]
-        for text, whole in zip(texts, ids, strict=True):
-            if hash(whole) in self._seen:
-                self._repeated.append(text)
-            self._seen.add(hash(whole))
+        self._note_repeats(ids, texts)
         self._pointed = self._pointed or next(filter(_WITH_POINT.fullmatch, texts), None)
         self.completed = self.completed or next((i for i, text in zip(ids, texts, strict=True) if i != text), None)
         return ids
 
+    def numbered(self, first: int, count: int) -> list[str]:
+        return [f"{self._prefix}{number}" for number in range(first, first + count)]
+
+    def _note_repeats(self, ids: list[str], texts: list[str]) -> None:
+        seen = self._seen if len(self._seen) < _REMEMBERED else self._seen[:0]
+        hashes, firsts = np.unique(np.fromiter(map(hash, ids), np.int64, len(ids)), return_index=True)
+        places = seen.searchsorted(hashes)
+        is_new = seen.take(places, mode="clip") != hashes if len(seen) else np.ones(len(hashes), bool)
+        self._seen = np.insert(seen, places[is_new], hashes[is_new])
+        if len(repeats := np.delete(np.arange(len(ids)), firsts[is_new])):
+            self._repeats, self._repeated = self._repeats + len(repeats), self._repeated or texts[repeats[0]]
+
     @property
     def warnings(self) -> list[str]:
         found = []
-        if count := len(self._repeated):
+        if count := self._repeats:
             rows = "1 row has" if count == 1 else f"{count:,} rows have"
-            found.append(f"{rows} a repeated id, such as {self._repeated[0]!r}; each document keeps only its last row")
+            found.append(f"{rows} a repeated id, such as {self._repeated!r}; each document keeps only its last row")
         if self._pointed:
             found.append(f"the id {self._pointed!r} has been through a float, and is not the id {self._pointed[:-2]!r}")
         return found
+
+
+def _texts(given: list[object]) -> list[str]:
+    if set(map(type, given)) <= {str, int}:
+        texts = list(map(str, given))
+        if all(texts) and "".join(texts).isprintable() and not any(map(_SCIENTIFIC.fullmatch, map(str.strip, texts))):
+            return texts
+    return [_text(row, value) for row, value in enumerate(given)]
 
 
 def _text(row: int, given: object) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tf2rank.encoding.column import DTYPES
+from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Form
 from tf2rank.errors import InputError
-from tf2rank.ir.tensor import Rows
+from tf2rank.ir.tensor import Array, Rows
 from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Source, Wiring
 from tf2rank.vespa.package.package import Package
 
@@ -67,7 +68,11 @@ def with_defaults(package: Package, rows: Mapping[str, Any]) -> tuple[dict[str, 
     filled, absent = dict(rows), {}
     for name, feature in _defaulted(package).items():
         values, mark = rows.get(feature.name), _absence(feature.dtype)
+        if isinstance(values, Entries):  # the encoder gives these their default
+            absent[name] = set() if values.valid is None else set(np.flatnonzero(~values.valid).tolist())
         if not isinstance(values, list | tuple | np.ndarray) or getattr(values, "ndim", 1) == 0:
+            continue
+        if isinstance(values, np.ndarray) and not {None, mark} & set(_single_values(values)):
             continue
         cells = [np.asarray(value, object).reshape(-1).tolist() for value in values]
         absent[name] = {row for row, cell in enumerate(cells) if cell in ([None], [mark])}
@@ -76,6 +81,11 @@ def with_defaults(package: Package, rows: Mapping[str, Any]) -> tuple[dict[str, 
             column = np.array([default if row in absent[name] else cell for row, cell in enumerate(cells)], object)
             filled[feature.name] = column.reshape(-1, *feature.shape).tolist()
     return filled, absent
+
+
+def _single_values(values: Array) -> Iterator[Any]:
+    """A nested cell counts as absent here, which only means a closer look."""
+    return (cell if isinstance(cell, str | bytes | int | float) else None for cell in values.ravel().tolist())
 
 
 def as_given(package: Package, fields: Mapping[str, Rows], rows: Mapping[str, Any]) -> dict[str, Rows]:
@@ -103,14 +113,12 @@ def not_given(package: Package, rows: Mapping[str, Any]) -> set[str]:
     }
 
 
-def without_marks(package: Package, updates: list[dict[str, Any]]) -> set[str]:
+def without_marks(package: Package, values: dict[str, list[Any]]) -> set[str]:
     """Write an empty string as it is, not as a mark that the user's clients would show. Returns the fields."""
     raw = [name for name, stored in package.stored.items() if stored.type == "string" and not stored.is_derived]
-    found = set()
-    for fields in (update["fields"] for update in updates):
-        for name in (name for name in raw if fields.get(name) == {"assign": EMPTY_STRING}):
-            fields[name] = {"assign": ""}
-            found.add(name)
+    found = {name for name in raw if EMPTY_STRING in values.get(name, ())}
+    for name in found:
+        values[name] = ["" if value == EMPTY_STRING else value for value in values[name]]
     return found
 
 
