@@ -137,3 +137,9 @@ def test_a_nan_that_only_a_fused_kernel_hides_is_told(tmp_path):
     report = tf2rank.verify(save_function(tmp_path, serve, x=[None, 16]), inputs={"x": np.arange(64.0).reshape(4, 16)})
     assert report
     assert any("NaN in 8" in warning for warning in report.warnings)
+
+
+def test_ctrl_c_is_not_a_disagreement():
+    with mock.patch("tf2rank.agreement.live.LiveTensorFlow.run", side_effect=KeyboardInterrupt):
+        result = run(RANKER.saved)
+    assert (result.exit_code, result.stdout) == (130, "")

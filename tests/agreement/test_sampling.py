@@ -68,7 +68,7 @@ def test_words_in_and_out_of_vocabularies_and_lists_that_belong_together(tmp_pat
         title = tf.ragged.map_flat_values(words.lookup, tf.strings.split(parsed["title"]))
         return {"y": tf.reduce_sum(weighted, 1) + numbers.lookup(parsed["id"]) + tf.reduce_sum(title, 1)}
 
-    rows = drawn(save_function(tmp_path, serve, [words, numbers], examples=tf.TensorSpec([None], tf.string)))
+    rows = drawn(save_function(tmp_path, serve, [words, numbers], examples=tf.TensorSpec([None], tf.string)), None)
     lists = [[] if row is None else row.tolist() for row in rows["words"]]
     assert {word for row in lists for word in row} > {b"red", "blå".encode(), b"", "東京".encode()}
     assert [] in lists and any(len(set(row)) < len(row) for row in lists)

@@ -11,7 +11,7 @@ from tf2rank.agreement.live import LiveTensorFlow
 from tf2rank.agreement.score_cell import RankedCell
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine import Mode, Runner
-from tf2rank.agreement.tolerance import Tolerance, typical_size
+from tf2rank.agreement.tolerance import Tolerance
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import FLOATS
 from tf2rank.encoding.interface import is_listwise
@@ -55,10 +55,13 @@ class GradientComparison:
 
         for name, found in self.found.items():
             theirs = expected.get(name, np.zeros_like(call.inputs[name])).ravel().astype(np.float64)
-            judged = judge(ours[name].ravel(), theirs, self._tolerance, partial(runs, name))
+            # Saturated units leave many derivatives near 0, which are not held to their own size.
+            sizes = np.abs(theirs[np.isfinite(theirs) & (theirs != 0)])
+            typical = np.asarray(np.median(sizes) if sizes.size else 0.0)
+            judged = judge(ours[name].ravel(), theirs, self._tolerance, partial(runs, name), typical)
             found.add_cells(judged, np.ones(theirs.size, bool))
             found.varies |= bool((np.abs(theirs) > self._tolerance.atol(0.0)).any())
-            found.add_errors(theirs, judged.errors, self._tolerance, typical_size(theirs))
+            found.add_errors(theirs, judged.errors, self._tolerance, typical)
 
     @cached_property
     def _perturbed(self) -> Runner:

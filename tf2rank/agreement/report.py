@@ -13,6 +13,7 @@ from tf2rank.vespa import Package
 
 # Rounding matters in few cells by nature. An output that needs it for a greater share is not verified.
 MOST_EXCUSED = 0.05
+_MOST_OF_GRADIENT = 0.25  # a derivative cancels wherever a unit saturates
 _MOST_ON_EDGES = 0.45  # of the cells may need it on top of that, in rows that were drawn on a threshold
 
 
@@ -57,9 +58,10 @@ class Report:
     def undecided_outputs(self) -> list[str]:
         """Those that are NaN throughout, or that hang on rounding too often or, in the user's own rows, too far."""
         share = MOST_EXCUSED + min((self._rows_on_edges or 0) / max(self.rows, 1), _MOST_ON_EDGES)
+        shares = [*((output, share) for output in self.outputs), *((g, _MOST_OF_GRADIENT) for g in self.gradients)]
         return [
             output.name
-            for output in (*self.outputs, *self.gradients)
+            for output, share in shares
             if 0 < output.cells == output.nan_cells
             or output.excused_cells + output.unstable_cells > max(1, share * output.cells)
             or (output.unstable_cells and self._rows_on_edges is None)

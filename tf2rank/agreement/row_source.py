@@ -47,6 +47,11 @@ class RowSource:
         return Sampler(self._subject, self._layout, self._data.seed)
 
     @property
+    def is_directing(self) -> bool:
+        """Whether the latest call is of directed rows."""
+        return self._data.inputs is None and self.sampler.is_directing
+
+    @property
     def description(self) -> str:
         inputs = self._data.inputs
         if inputs is None:

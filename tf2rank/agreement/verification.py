@@ -11,6 +11,7 @@ from typing import Any, overload
 
 from tf2rank.agreement import subject as subjects
 from tf2rank.agreement import warnings
+from tf2rank.agreement.calls import Call
 from tf2rank.agreement.comparison import Comparison
 from tf2rank.agreement.diagnosis import EDITED, first_difference, first_difference_in_package
 from tf2rank.agreement.engines import Engine
@@ -24,6 +25,7 @@ from tf2rank.agreement.row_source import RowOptions, RowSource, is_in_memory, is
 from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
+from tf2rank.encoding.batch import Batch
 from tf2rank.errors import InputError
 from tf2rank.model import FilePath, Model, Table
 from tf2rank.options import Options, as_path
@@ -209,7 +211,12 @@ def _against_tensorflow(
             raise InputError("--gradients needs a number to differentiate, and the outputs are labels; leave it out")
         tolerance = comparison.tolerances[comparison.ranked.output]
         slopes = GradientComparison(subject, comparison.ranked, live, tolerance)
-    comparison.run(rows.calls(), live, slopes.add if slopes else None)
+
+    def compare_slopes(call: Call, batch: Batch) -> None:
+        if slopes and not rows.is_directing:  # directed rows lie on kinks and ties, where there is no one gradient
+            slopes.add(call, batch)
+
+    comparison.run(rows.calls(), live, compare_slopes)
     if not (comparison.failing or comparison.refused_by_one):
         comparison.run(rows.directed_calls(comparison.rows_given), live)
     noticed, cause = list(warnings.about_hidden_nans(live.hidden_nans)), None

@@ -1,4 +1,4 @@
-"""Rows for the corners of a model: blank features, ties, long lists, and what only TensorFlow's graph mentions."""
+"""Rows for the corners of a model: blanks, ties, large integers, long lists, and what only its graph mentions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from tf2rank.agreement.mentions import Mentions
 from tf2rank.agreement.sample import Sample
 from tf2rank.agreement.sampling.random_rows import RandomRows
-from tf2rank.agreement.sampling.values import sentences
+from tf2rank.agreement.sampling.values import ODD_WORDS, sentences
 from tf2rank.encoding.arrays import absent_column
 from tf2rank.encoding.column import Column, splits_of
 from tf2rank.encoding.steps import steps_below
@@ -19,6 +19,7 @@ _SHORT_LENGTHS = range(6, 17)  # random lists are shorter still
 _MOST_LIMITS = 64
 _MOST_UNKNOWN_WORDS, _MOST_STRAY_WORDS = 256, 4  # of a vocabulary that is, or is not, known to be a feature's
 _TIED_ROWS = 8
+_LARGE_INTEGERS = (2**24 + 1, 2**30 + 3, 2**31 - 1)
 _USUAL_LIMITS = (1e-6, 1e8)  # beyond them lie the guards against 0 and the fills of masks
 
 
@@ -67,8 +68,15 @@ def tied_rows(rows: RandomRows) -> Sample:
     return rows.trial.finite(Sample.joined(made))
 
 
-def long_lists(rows: RandomRows, mentions: Mentions) -> Sample:
-    """Each list, and each text that is split, at and just past the lengths that the model mentions."""
+def large_integers(rows: RandomRows) -> Sample:
+    """Amounts that a float cannot hold, and whose sums leave an int32. Ids are left as they are."""
+    amounts = [name for name, h in rows.hints.items() if "int" in h.feature.dtype and np.isinf(h.count).all()]
+    wanted = {name: list(_LARGE_INTEGERS) for name in amounts if not rows.hints[name].words}
+    return rows.trial.finite(Sample.joined([rows.draw(0), *_with_each(rows, wanted, 2)]))
+
+
+def long_lists(rows: RandomRows, mentions: Mentions) -> list[Sample]:
+    """For each list, and each text that is split: rows at and just past the lengths that the model mentions."""
     trial = rows.trial
     ours = {step.options.get("length", 1) for step in steps_below(field.step for field in trial.interface.fields)}
     ours.add(trial.max_list_length)
@@ -77,13 +85,8 @@ def long_lists(rows: RandomRows, mentions: Mentions) -> Sample:
     lengths = [length for length in lengths if 0 < length <= max(mentions.longest_list, trial.max_list_length) + 1]
     hints = rows.hints
     groups = [g for g in rows.groups() if hints[g[0]].feature.is_list or hints[g[0]].separator is not None]
-    made = [rows.tame(1).first(0)]
-    for group in groups[:_MOST_GROUPS]:
-        columns = {name: _of_lengths(rows, name, lengths) for name in group}
-        made.append(rows.tame(len(lengths)).with_columns(columns))
-    sample = Sample.joined(made)
-    places = np.arange(sample.count).reshape(-1, len(lengths)).T.ravel()  # the longest of every list come first
-    return trial.within_our_limits(sample.take(places))
+    longer = [{name: _of_lengths(rows, name, lengths) for name in group} for group in groups[:_MOST_GROUPS]]
+    return [trial.within_our_limits(rows.tame(len(lengths)).with_columns(columns)) for columns in longer]
 
 
 def _of_lengths(rows: RandomRows, name: str, lengths: list[int]) -> Column:
@@ -97,13 +100,13 @@ def _of_lengths(rows: RandomRows, name: str, lengths: list[int]) -> Column:
 
 
 def mentioned_rows(rows: RandomRows, mentions: Mentions) -> Sample:
-    """The words and limits that are in the SavedModel, but that the converted model does not seem to know."""
+    """Odd words, and the words and limits that are in the SavedModel but that the package does not seem to know."""
     wanted = {name: list(dict.fromkeys(words)) for name, words in _unknown_words(rows, mentions).items()}
     known = {edge for hints in rows.hints.values() for edges in hints.edges.values() for edge in edges}
     limits = [x for x in sorted(mentions.limits - known) if _USUAL_LIMITS[0] < abs(x) < _USUAL_LIMITS[1]]
     numbers = [x * factor for x in _some_of(limits, _MOST_LIMITS) for factor in (1, 1.25)]
     numeric = [name for name, hints in rows.hints.items() if hints.feature.dtype not in ("string", "bool")]
-    made = [rows.tame(1).first(0), *_with_each(rows, wanted, 2), *_with_each(rows, dict.fromkeys(numeric, numbers), 1)]
+    made = [rows.draw(0), *_with_each(rows, wanted, 2), *_with_each(rows, dict.fromkeys(numeric, numbers), 1)]
     return rows.trial.finite(Sample.joined(made))
 
 
@@ -124,6 +127,8 @@ def _unknown_words(rows: RandomRows, mentions: Mentions) -> dict[str, list[Any]]
     found: dict[str, list[Any]] = {
         name: [w ^ 1 for w in _some_of(own, _MOST_STRAY_WORDS)] for name, own in large.items()
     }
+    for name, hints in rows.hints.items():
+        found[name] += ODD_WORDS if hints.feature.dtype == "string" and not hints.is_numeral else []
     for vocabulary in filter(None, mentions.vocabularies):
         owners = [name for name, words in known.items() if 2 * len(words.intersection(vocabulary)) >= len(vocabulary)]
         for name in owners:

@@ -60,7 +60,9 @@ def _candidates(sampler: Sampler, theirs: Trial) -> Iterator[Sample]:
     """First at the places that differ, and then all over the package."""
     ours, rows = sampler.trial, sampler.rows
     yield (random_rows := rows.draw(RANDOM_ROWS))
-    yield Sample.joined([corners.blank_rows(rows), corners.tied_rows(rows), corners.long_lists(rows, sampler.mentions)])
+    yield Sample.joined(
+        [corners.blank_rows(rows), corners.tied_rows(rows), *corners.long_lists(rows, sampler.mentions)]
+    )
     yield next_to_refusals(rows)
     their_sites = find_sites(theirs, sampler.mentions)
     our_changes = changed_sites(sampler.sites, ours.order, their_sites, theirs.order)

@@ -39,6 +39,7 @@ class Sampler:
         guide = Trial(imported.program, imported.interface, cap) if imported and fits else self.trial
         self.rows = RandomRows(self.trial, guide, self.mentions, np.random.default_rng(seed))
         self.row_count = self.rows_on_edges = 0  # so far
+        self.is_directing = False  # whether the latest chunk is of directed rows, and not of random ones
         self.given: list[Sample] = []
         self._long_list_of_documents: bool | None = None  # whether there was one, if there can be
 
@@ -71,7 +72,9 @@ class Sampler:
         for sample in self._directed(
             random_rows, self._distinct_rows(budget), None if count is None else most_refused // 2
         ):
+            self.is_directing = True
             yield from self.chunks_of(sample)
+        self.is_directing = False
 
         while count is not None and (size := min(count - self.row_count, _CHUNK_ROWS)) > 0:
             yield self._chunk(self._random(size, int(size * _REFUSED_SHARE)), self._list_size)
@@ -93,23 +96,26 @@ class Sampler:
         return budget // 2 if layout.per_list or layout.per_call else budget
 
     def _directed(self, random_rows: Sample, budget: int, most_refused: int | None) -> list[Sample]:
-        """Long lists go by themselves, as TensorFlow pads a batch to its longest, and so do refused rows."""
+        """TensorFlow pads a batch to its longest list, so each long list gets its own call, as do refused rows."""
         rows = self.rows
-        long = corners.long_lists(rows, self.mentions).first(budget // 4)
+        long = corners.long_lists(rows, self.mentions)[: budget // 4]
+        long = [sample.first(budget // 4 // len(long)) for sample in long]
         blank = corners.blank_rows(rows).first(budget // 3)
-        others = Sample.joined(
-            [next_to_refusals(rows), corners.tied_rows(rows), corners.mentioned_rows(rows, self.mentions)]
-        ).first(budget // 8)
-        search = Search(rows, self.trial, self.sites, budget - long.count - blank.count - others.count)
+        others = [next_to_refusals(rows), corners.tied_rows(rows), corners.large_integers(rows)]
+        others = [Sample.joined([*others, corners.mentioned_rows(rows, self.mentions)]).first(budget // 8)]
+        special = Sample.joined([*long, blank, *others])
+        search = Search(rows, self.trial, self.sites, budget - special.count)
         search.offer(random_rows, is_used=True)
-        search.offer(Sample.joined([long, blank, others]), is_used=True)
+        search.offer(special, is_used=True)
         search.run()
         self.rows_on_edges = min(search.rows_on_edges, budget)
-        short = Sample.joined([blank, others, search.found()])
-        refused_long, refused_short = list(self.trial.refused(long)), list(self.trial.refused(short))
-        refused = Sample.joined([short.take(refused_short), long.take(refused_long)])
-        refused = refused if most_refused is None else refused.first(most_refused)
-        return [long.without(refused_long), short.without(refused_short), refused]
+        samples = [*long, Sample.joined([blank, *others, search.found()])]
+        failing = [list(self.trial.refused(sample)) for sample in samples]
+        refused = Sample.joined(list(map(Sample.take, samples, failing))[::-1])
+        return [
+            *map(Sample.without, samples, failing),
+            refused if most_refused is None else refused.first(most_refused),
+        ]
 
     def _random(self, count: int, most_refused: int) -> Sample:
         sample, refused = self.rows.varied(count, most_refused)

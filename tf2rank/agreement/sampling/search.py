@@ -39,7 +39,7 @@ class Search:
         self._goals = Counter[str | None]()
         for site in sites:
             self._goals[site.kind] += len(site.events)
-        self._nothing = rows.draw(1).first(0)
+        self._nothing = rows.draw(0)
         self._kept, self._worth = [self._nothing], list[float]()
         self._library, self._library_size = [self._nothing], 0  # the rows that parents and donors are numbers of
         self._parents: dict[Site, list[int]] = {}

@@ -14,7 +14,7 @@ from tf2rank.encoding.column import DTYPES, OBJECT, splits_of
 from tf2rank.ir.tensor import Array
 
 _FLAG_NAME = re.compile(r"(^|[^a-z])(mask|flags?|is|has)([^a-z]|$)")
-_UNKNOWN_WORDS = [
+ODD_WORDS = [
     *(b"", b"zzyzx", b"Unseen", b"two words", b" padded ", b'"quoted"', b"back\\slash", b"tab\there", b"007", b"-1"),
     *("naïve".encode(), "ÉCOLE".encode(), "東京".encode(), "🙂".encode(), b"a-long-word-" * 7),
 ]
@@ -87,7 +87,7 @@ class Drawer:
         words = self._pick(self._hints.words or _MADE_UP_WORDS, is_odd.shape)
         if self._hints.is_hashed:
             words = np.where(self._chance(0.15, is_odd.shape), self._pick(_MADE_UP_WORDS, is_odd.shape), words)
-        return np.where(is_odd, self._pick(_UNKNOWN_WORDS, is_odd.shape), words)
+        return np.where(is_odd, self._pick(ODD_WORDS, is_odd.shape), words)
 
     @property
     def _longest_sentence(self) -> int:
