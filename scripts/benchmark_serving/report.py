@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from scripts import figures
-from tf2rank.runtime.codegen.jit import host
+from tf2rank.machine.loader import host
 
 
 class Section(NamedTuple):

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from tf2rank.encoding.column import DTYPES, Column, list_column
+from tf2rank.encoding.compiled.steps import compiled_compute_of
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.interface import Feature, Field, Form, Interface
 from tf2rank.encoding.steps import make, run
@@ -42,9 +43,13 @@ def ragged(rows, dtype="string"):
 
 
 def apply(op, *operands, **options):
-    """The step's values, row by row, after checking that they are laid out as it promises."""
+    """The step's values, row by row, after checking that they are laid out as it promises, and the same compiled."""
     step = make(op, *[step for step, _ in operands], **options)
     column = run(step, dict(operands))
+    in_machine_code = compiled_compute_of(step)(*[column for _, column in operands])
+    assert in_machine_code.values.dtype == column.values.dtype
+    assert repr(in_machine_code.by_row()) == repr(column.by_row())
+    assert (in_machine_code.splits is not None) == step.is_list
     assert column.values.dtype == DTYPES[step.dtype]
     assert column.values.shape[1] == step.width
     assert (column.splits is not None) == step.is_list

@@ -86,9 +86,10 @@ TABLES = {
 }
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("name", TABLES)
-def test_every_kind_of_table_reads_as_lists_do(name):
-    ours, table = reader(), TABLES[name]()
+def test_every_kind_of_table_reads_as_lists_do(name, compiled):
+    ours, table = reader().compiled() if compiled else reader(), TABLES[name]()
     assert rows_of(ours.read(table)) == EXPECTED
     assert rows_of(ours.read_rows(table)) == EXPECTED
     assert rows_of(ours.read_ranking({}, table)) == EXPECTED

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from tests.encoding.helpers import assert_agree, encoder, examples, feature, rows_of, sparse_rows
 from tf2rank.encoding.interface import Output, SignatureInput
-from tf2rank.encoding.records.cells import MARKS
 from tf2rank.encoding.steps import make
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
@@ -32,8 +31,13 @@ def delimited(number, content):
     return bytes([number << 3 | 2, len(content)]) + content
 
 
-def parser(records, *features, outputs=()):
-    return encoder([SignatureInput("records", "string", ("batch",), records)], features, outputs=outputs)
+@pytest.fixture(scope="module", params=["general", "compiled"])
+def parser(request):
+    def make_parser(records, *features, outputs=()):
+        made = encoder([SignatureInput("records", "string", ("batch",), records)], features, outputs=outputs)
+        return made.compiled() if request.param == "compiled" else made
+
+    return make_parser
 
 
 def stored(name, dtype="float32", shape=(), **others):
@@ -48,13 +52,13 @@ def cells(draw, dtype, count):
         return None if fault == "absent" else tf.train.Feature()
     dtype = draw(st.sampled_from(list(LISTS))) if fault == "kind" else dtype
     count = draw(st.integers(0, 4)) if fault == "count" or count is None else count
-    return tf_feature(dtype, draw(st.lists(VALUES[dtype] | st.just(MARKS[dtype]), min_size=count, max_size=count)))
+    return tf_feature(dtype, draw(st.lists(VALUES[dtype], min_size=count, max_size=count)))
 
 
 @pytest.mark.parametrize("dtype", LISTS)
 @examples(100)
 @given(st.data())
-def test_examples_parse_as_in_tensorflow(dtype, data):
+def test_examples_parse_as_in_tensorflow(parser, dtype, data):
     counts = {"needed": 1, "pair": 2, "any": None, "pairs": 4, "unread": None}
     records = []
     for _ in range(data.draw(st.integers(0, 3))):
@@ -83,7 +87,7 @@ def test_examples_parse_as_in_tensorflow(dtype, data):
     assert_agree(lambda: rows_of(ours.read({"records": records})), theirs)
 
 
-def test_unpacked_values_and_concatenated_messages():
+def test_unpacked_values_and_concatenated_messages(parser):
     floats = delimited(2, b"\x0d" + struct.pack("<f", 1.5) + b"\x0d" + struct.pack("<f", -2))
     integers = delimited(3, b"\x08\x05\x08\x96\x01")
     entries = [delimited(1, delimited(1, key) + delimited(2, cell)) for key, cell in [(b"f", floats), (b"i", integers)]]
@@ -106,12 +110,12 @@ def test_unpacked_values_and_concatenated_messages():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_errors_name_the_place(record, complaint):
+def test_errors_name_the_place(parser, record, complaint):
     with pytest.raises(InputError, match=complaint):
         parser("Example", stored("x")).read({"records": [example(x=tf_feature("float32", [1])), record]})
 
 
-def test_written_examples_parse_in_tensorflow():
+def test_written_examples_parse_in_tensorflow(parser):
     ours = parser(
         "Example", stored("x", default=9), stored("tags", "string", is_list=True), stored("n", "int64", default=4)
     )
@@ -122,7 +126,7 @@ def test_written_examples_parse_in_tensorflow():
     ]
 
 
-def test_sequence_examples():
+def test_sequence_examples(parser):
     ours = parser(
         "SequenceExample",
         stored("user", "int64", part="context"),
@@ -159,7 +163,7 @@ def sequence(user, *scores):
     ("records", "part", "write"),
     [("ExampleListWithContext", "features", list_with_context), ("SequenceExample", "feature_lists", sequence)],
 )
-def test_listwise_records(records, part, write):
+def test_listwise_records(parser, records, part, write):
     scores = Output("y", make("result", name="y", dtype="float32"), "float32", (("batch",), ("list",)), padding=-9.0)
     user = stored("user", "string", side=Side.QUERY, part="context")
     ours = parser(records, user, stored("x", default=7, part=part), outputs=[scores])
@@ -172,7 +176,7 @@ def test_listwise_records(records, part, write):
     assert rows_of(ours.read(written)) == rows_of(batch)
 
 
-def test_records_and_plain_features_mix():
+def test_records_and_plain_features_mix(parser):
     ours = parser("Example", stored("user", "string", side=Side.QUERY), stored("x", default=7))
     documents = {"records": [example(x=tf_feature("float32", [1])), example()]}
     expected = {"user": [[b"u"], [b"u"]], "x": [[1], [7]]}

@@ -10,9 +10,9 @@ from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import inputs_of
+from tf2rank.machine.loader import host
+from tf2rank.machine.target import Target
 from tf2rank.runtime import CompiledPlan
-from tf2rank.runtime.codegen.jit import host
-from tf2rank.runtime.kernels import Target
 from tf2rank.runtime.native import make_schedule
 from tf2rank.runtime.plan import signature_of
 

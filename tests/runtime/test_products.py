@@ -7,9 +7,10 @@ import pytest
 from tests.runtime.support import assert_agrees, given, normal_inputs, schedule_of, targets, weights
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.machine.target import Target
 from tf2rank.runtime import CompiledPlan
 from tf2rank.runtime.codegen import jit
-from tf2rank.runtime.kernels import Product, Target
+from tf2rank.runtime.kernels import Product
 
 QUERY = ir.Side.QUERY
 

@@ -18,6 +18,8 @@ from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
 
 _EXACT_IN_DOUBLE = 2.0**53
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_FEW = 16
 
 
 def as_array(value: Any, dtype: str, name: str) -> Array:
@@ -47,6 +49,19 @@ def _as_array(value: Any, dtype: str, name: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name!r} takes {dtype} numbers, but was given {array.item(0)!r}")
     return _converted(array, dtype, name)
+
+
+def flat_array(items: list[Any], dtype: np.dtype[Any]) -> Array | None:
+    """Quick for a short list: strings as they are, or Python's floats or ints if the dtype surely holds them."""
+    if dtype is OBJECT:
+        return np.fromiter(items, OBJECT, len(items))
+    if dtype.itemsize < 4 or dtype.kind not in "fi" or len(items) > _FEW:
+        return None
+    kind, limit = (float, _LARGEST_FLOAT) if dtype.kind == "f" else (int, 2**31)
+    for item in items:
+        if type(item) is not kind or abs(item) >= limit:
+            return None
+    return np.array(items, dtype)
 
 
 def _array(value: Any, dtype: np.dtype[Any] | None, name: str) -> Array:
@@ -261,7 +276,7 @@ def items_column(feature: Feature, items: Any, splits: Array) -> Column:
 
 
 def row_splits(ragged: Any, name: str) -> Array:
-    splits = as_array(ragged.row_splits, "int64", name).astype(np.intp, copy=False)
+    splits = as_array(ragged.row_splits, "int64", name).astype(np.intp, "C", copy=False)
     if splits.ndim != 1 or not len(splits) or splits[0] != 0 or (splits[1:] < splits[:-1]).any():
         raise InputError(f"the row_splits of {name!r} must start at 0 and never fall")
     return splits

@@ -10,12 +10,13 @@ import numpy as np
 
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, Column
-from tf2rank.encoding.forms import former, raw_former
+from tf2rank.encoding.forms import former
 from tf2rank.encoding.interface import Field, Form, Interface, Step, is_listwise
 from tf2rank.encoding.outputs import Arranger
 from tf2rank.encoding.reading import Reader, has_rows_first
 from tf2rank.encoding.schedules import Schedule, schedule_of
-from tf2rank.encoding.steps import steps_below
+from tf2rank.encoding.steps import compute_of, steps_below
+from tf2rank.encoding.steps.kinds import Compute
 from tf2rank.errors import InputError, PackageError
 from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.tensor import Array, Rows
@@ -34,17 +35,20 @@ class Encoder:
     output is just a result of shape [batch, ...]. Otherwise they are None.
     """
 
-    def __init__(self, interface: Interface, precomputed: Mapping[str, Node] | None = None) -> None:
+    def __init__(
+        self, interface: Interface, precomputed: Mapping[str, Node] | None = None, compiled: bool = False
+    ) -> None:
         self.interface = interface
+        self._is_compiled = compiled
+        self._compute_of: Callable[[Step], Compute | None] = compute_of
+        if compiled:
+            from tf2rank.encoding.compiled.steps import compiled_compute_of
+
+            self._compute_of = compiled_compute_of
         self._precomputed = dict(precomputed or {})
-        self._reader = Reader(interface)
+        self._reader = Reader(interface, compiled)
         self._fields = {field.name: field for field in interface.fields}
         self._formers = {field.name: (field.step, former(field)) for field in interface.fields}
-        self._raw_formers = {
-            field.name: (field.step, raw_former(field))
-            for field in interface.fields
-            if field.form in (Form.LABEL, Form.BAG) and field.step.dtype in ("string", "int32", "int64")
-        }
         self._schedules: dict[tuple[str, ...], Schedule] = {}
         self._precomputers = {
             step: self._precomputer(step)
@@ -57,7 +61,8 @@ class Encoder:
 
         listwise = is_listwise(interface)
         self._outputs = [(output.name, output.step, Arranger(output, listwise)) for output in interface.outputs]
-        self._output_schedule = schedule_of([step for _, step, _ in self._outputs if not _is_float_result(step)])
+        computed = [step for _, step, _ in self._outputs if not _is_float_result(step)]
+        self._output_schedule = schedule_of(computed, self._compute_of)
         results = [step for step in steps_below(output.step for output in interface.outputs) if step.op == "result"]
         self.result_widths = {step.options["name"]: step.width for step in results}  # what `outputs` must be given
         self.plain = None if listwise else _plain_fields(interface)
@@ -65,7 +70,11 @@ class Encoder:
         self.plain_outputs = {name: step.options["name"] for name, step, _ in self._outputs} if are_plain else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.interface, self._precomputed)
+        return Encoder, (self.interface, self._precomputed, self._is_compiled)
+
+    def compiled(self) -> Encoder:
+        """One that gives the same, but parses, hashes and looks up in machine code."""
+        return self if self._is_compiled else Encoder(self.interface, self._precomputed, compiled=True)
 
     def rows_of(self, rows: Any) -> Mapping[str, Any]:
         """A dict, DataFrame or Arrow table of features as a dict of sequences, in which only None is absent.
@@ -104,28 +113,26 @@ class Encoder:
         """One query without a batch axis, and its documents. The query's features override those in records."""
         return self._reader.read_ranking(query, documents)
 
-    def fields(self, batch: Batch, names: Sequence[str], raw: Collection[str] = ()) -> dict[str, Rows]:
-        """The value of each named field: for every row of the batch, or one for them all.
-
-        Labels and bags among the `raw` ones may come as `forms.RawRows`.
-        """
-        self._compute(batch, names)
+    def fields(self, batch: Batch, names: Sequence[str]) -> dict[str, Rows]:
+        """The value of each named field: for every row of the batch, or one for them all."""
+        self.compute(batch, names)
         values = {}
         for name in names:
-            step, form = (self._raw_formers.get(name) if name in raw else None) or self._formers[name]
+            step, form = self._formers[name]
             values[name] = form(batch.columns[step])
         return values
 
     def columns(self, batch: Batch, names: Sequence[str]) -> dict[str, Column]:
         """The values behind each named field, before they take its form: no labels are made, and no bag is counted."""
-        self._compute(batch, names)
+        self.compute(batch, names)
         return {name: batch.columns[self._fields[name].step] for name in names}
 
-    def _compute(self, batch: Batch, names: Sequence[str]) -> None:
+    def compute(self, batch: Batch, names: Sequence[str]) -> None:
+        """Put the steps of the named fields among the batch's columns."""
         key = tuple(names)
         schedule = self._schedules.get(key)
         if schedule is None:
-            schedule = self._schedules[key] = schedule_of([self._fields[name].step for name in key])
+            schedule = self._schedules[key] = schedule_of([self._fields[name].step for name in key], self._compute_of)
         self._run(schedule, batch, _NO_RESULTS)
 
     def outputs(self, batch: Batch, results: Mapping[str, Array]) -> dict[str, Array]:
@@ -163,12 +170,13 @@ class Encoder:
         return outputs
 
     def _run(self, schedule: Schedule, batch: Batch, results: Mapping[str, Array]) -> None:
-        columns = batch.columns
+        columns, features = batch.columns, batch.features
         for step, compute, operands in schedule:
             if step in columns:
                 continue
             if compute is None:
-                columns[step] = self._from_outside(step, batch, results)
+                given = features.get(step.options["name"]) if step.op == "feature" else None
+                columns[step] = given or self._from_outside(step, batch, results)
             elif len(operands) == 1:
                 columns[step] = compute(columns[operands[0]])
             else:
@@ -177,9 +185,7 @@ class Encoder:
     def _from_outside(self, step: Step, batch: Batch, results: Mapping[str, Array]) -> Column:
         name = step.options["name"]
         if step.op == "feature":
-            if name not in batch.features:
-                raise InputError(f"missing {name!r}, which the model needs")
-            return batch.features[name]
+            raise InputError(f"missing {name!r}, which the model needs")
         if step.op == "result":
             values = results[name]
         else:

@@ -36,29 +36,13 @@ def former(field: Field) -> Callable[[Column], Rows]:
     return _FORMERS[field.form](field)
 
 
-class RawRows(MappedRows):
-    """A label or a bag for a reader that needs no more than this, which is much quicker to make.
-
-    The labels are still the step's bytes or integers, and a value that repeats has a block each time.
-    """
-
-
-def raw_former(field: Field) -> Callable[[Column], Rows]:
-    def form(column: Column) -> Rows:
-        values, rows = (
-            _present(column) if field.form is Form.LABEL else (column.values.ravel(), _rows_of_values(column))
-        )
-        return RawRows(field.type, column.row_count, rows, (values,), _ones(len(rows), field))
-
-    return form
-
-
 def _dense(field: Field) -> Callable[[Column], Rows]:
-    to_cells = _cells(field)
+    to_cells = cell_former(field)
     return lambda column: to_cells(column.values)
 
 
-def _cells(field: Field) -> Callable[[Array], Array]:
+def cell_former(field: Field) -> Callable[[Array], Array]:
+    """The function from the step's values to the cells of the rows, or of a list's items."""
     source, target = np.dtype(field.step.dtype), field.type.dtype
     shape = (-1, *field.type.shape)
     if source == target or (source.itemsize <= 4 and target == np.float64):
@@ -131,7 +115,7 @@ def _sequence(field: Field) -> Callable[[Column], Rows]:
 
 
 def _list(field: Field) -> Callable[[Column], Rows]:
-    to_cells = _cells(field)
+    to_cells = cell_former(field)
     items_in_row = field.step.width // field.type.block_size
 
     def form(column: Column) -> Rows:

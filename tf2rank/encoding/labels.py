@@ -8,7 +8,8 @@ strings that start with the marker, which keeps different strings different.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -52,6 +53,19 @@ def are_plain(values: Array) -> bool:
     if lines.count(b"\n") != values.size + 1:
         return False
     return _is_plain_ascii(lines, values.size) or next(_refused_lines(lines), None) is None
+
+
+def indirect_labels(labels: Sequence[str]) -> dict[int, bytes | None]:
+    """The places of the labels that do not stand for their own text, each with its string if it has one."""
+    lines = "\n".join(["", *labels, ""]).encode(errors="surrogatepass")
+    if lines.count(b"\n") != len(labels) + 1:
+        lines = _as_lines([label.replace("\n", "\0").encode(errors="surrogatepass") for label in labels])
+    found: dict[int, bytes | None] = dict.fromkeys(() if _is_plain_ascii(lines, len(labels)) else _refused_lines(lines))
+    for place in found:
+        with suppress(ValueError):
+            value = bytes.fromhex(labels[place][len(MARKER) :])
+            found[place] = value if label_list(np.array([value], OBJECT)) == [labels[place]] else None
+    return found
 
 
 def _as_lines(items: list[bytes]) -> bytes:

@@ -22,7 +22,7 @@ class Packed(Column):
 
     def __init__(self, data: bytes | Array, spans: Array, splits: Array | None = None) -> None:
         self.data = data
-        self.spans = spans
+        self.spans = spans if spans.flags.c_contiguous else spans.copy()
         self.splits = splits
 
     def __getattr__(self, name: str) -> Any:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tf2rank.encoding.arrays import absent_column, as_array, feature_column, is_sequence
+from tf2rank.encoding.arrays import absent_column, as_array, feature_column, flat_array, is_sequence
 from tf2rank.encoding.batch import Batch
-from tf2rank.encoding.column import DTYPES, Column, positions_of_items, splits_of
+from tf2rank.encoding.column import DTYPES, OBJECT, Column, positions_of_items, splits_of
+from tf2rank.encoding.compiled.strings import pack
 from tf2rank.encoding.composites import read_composite, with_parts_joined
 from tf2rank.encoding.frames import columns_of, is_frame, plain, single
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
@@ -19,9 +20,11 @@ from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 
 if TYPE_CHECKING:
-    from tf2rank.encoding.records.parser import Parser
+    from tf2rank.encoding.records.reader import RecordReader
 
 ROW_AXES = ("batch", "list")
+
+_Layout: TypeAlias = tuple[np.dtype[Any], tuple[int, ...], int]  # the dtype, a row's shape and its width
 
 
 def has_rows_first(given: SignatureInput) -> bool:
@@ -31,20 +34,21 @@ def has_rows_first(given: SignatureInput) -> bool:
 
 
 class Reader:
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Interface, compiled: bool = False) -> None:
+        self._is_compiled = compiled
         self._inputs = {given.name: given for given in interface.inputs}
         self._features = {feature.name: feature for feature in interface.features}
         self._listwise = is_listwise(interface)
         self._needed = list(dict.fromkeys(feature.source or feature.name for feature in interface.features))
         self._records = [given.name for given in interface.inputs if given.records]
         self._flattened = [given for given in interface.inputs if given.parts]
-        self._parsers: dict[tuple[str, frozenset[str]], Parser] = {}
+        self._parsers: dict[tuple[str, frozenset[str]], RecordReader] = {}
         self._not_on = {
             side: frozenset(f.name for f in interface.features if side is not None and not f.side & side)
             for side in (None, *Side)
         }
 
-        # The inputs that are a feature as they stand: dtype, a row's shape and its width.
+        # The inputs that are a feature as they stand.
         self._direct = {
             given.name: (DTYPES[given.dtype], feature.shape, feature.width)
             for given in interface.inputs
@@ -52,8 +56,17 @@ class Reader:
             and has_rows_first(given)
             and given.shape[1:] == feature.shape
             and not feature.is_list
-            and given.dtype != "string"
+            and (compiled or given.dtype != "string")
         }
+        self._are_all_direct = not self._listwise and self._direct.keys() == set(self._needed)
+        self._direct_features = {
+            f.name: (DTYPES[f.dtype], f.shape, f.width)
+            for f in interface.features
+            if not f.is_list and (compiled or f.dtype != "string")
+        }
+        self._lone_records = None  # the input, if the model takes nothing but a record for each row
+        if len(interface.inputs) == 1 and self._records and interface.inputs[0].shape == ("batch",):
+            self._lone_records = self._records[0]
 
     def rows_of(self, rows: Any) -> Mapping[str, Any]:
         """See `Encoder.rows_of`."""
@@ -90,7 +103,9 @@ class Reader:
 
     def read(self, inputs: Mapping[str, Any]) -> Batch:
         inputs = self.inputs_of(inputs)
-        if not self._listwise and (batch := self._read_direct(inputs)):
+        if self._are_all_direct and len(inputs) == len(self._needed) and (batch := _as_they_are(inputs, self._direct)):
+            return batch
+        if self._lone_records and len(inputs) == 1 and (batch := self._read_lone(self._lone_records, inputs)):
             return batch
         if self._records and not any(name in inputs for name in self._records):
             return self.read_rows(inputs)
@@ -108,20 +123,14 @@ class Reader:
         features = {name: _for_each_row(part[name], axes, sizes) for axes, part in parts for name in part}
         return Batch(int(sizes.sum()), features, sizes)
 
-    def _read_direct(self, inputs: Mapping[str, Any]) -> Batch | None:
-        """The common case, at the least cost: nothing but arrays that need no change."""
-        if len(inputs) != len(self._needed) or len(inputs) != len(self._direct):
+    def _read_lone(self, name: str, inputs: Mapping[str, Any]) -> Batch | None:
+        records = inputs.get(name)
+        if type(records) is not np.ndarray or records.ndim != 1 or not self._features:
             return None
-        features, row_count = {}, None
-        for name, (dtype, shape, width) in self._direct.items():
-            array = inputs.get(name)
-            if type(array) is not np.ndarray or array.dtype != dtype or not array.ndim or array.shape[1:] != shape:
-                return None
-            if row_count != len(array) and row_count is not None:
-                return None
-            row_count = len(array)
-            features[name] = Column(array if len(shape) == 1 else array.reshape(row_count, width))
-        return None if row_count is None else Batch(row_count, features)
+        of_records, of_items, sizes = self._parser(name).parse(records, padded=True)
+        if sizes is None:
+            return None if self._listwise else Batch(len(records), of_records)
+        return Batch(int(sizes.sum()), _for_lists(of_records, sizes) | of_items, sizes)
 
     def _read_input(
         self, given: SignatureInput, value: Any, extent: _Extent
@@ -139,18 +148,18 @@ class Reader:
             extent.note(axis, size, given.name)
         if not given.records:
             return [(axes, {given.name: column})] if feature else []
-        parsed = self._parser(given.name).parse(column.values.ravel().tolist(), padded=True)
+        parsed = self._parser(given.name).parse(column.values.ravel(), padded=True)
         if parsed.list_sizes is not None:
             extent.note_lists(parsed.list_sizes, given.name)
         return [(axes, parsed.of_records), (ROW_AXES, parsed.of_list_items)]
 
-    def _parser(self, name: str, skipped: frozenset[str] = frozenset()) -> Parser:
+    def _parser(self, name: str, skipped: frozenset[str] = frozenset()) -> RecordReader:
         """The parser of the features in one input's records, but for the skipped ones."""
         if (name, skipped) not in self._parsers:
-            from tf2rank.encoding.records.parser import Parser
+            from tf2rank.encoding.records.reader import RecordReader
 
             features = [f for f in self._features.values() if f.source == name and f.name not in skipped]
-            self._parsers[name, skipped] = Parser(self._inputs[name], features, self._listwise)
+            self._parsers[name, skipped] = RecordReader(self._inputs[name], features, self._listwise, self._is_compiled)
         return self._parsers[name, skipped]
 
     def _parse_rows(self, name: str, value: Any, skipped: frozenset[str]) -> tuple[dict[str, Column], int]:
@@ -160,8 +169,7 @@ class Reader:
         if parsed.list_sizes is None:
             return parsed.of_records, len(records)
         sizes = parsed.list_sizes
-        of_lists = {key: _for_each_row(column, ("batch",), sizes) for key, column in parsed.of_records.items()}
-        return of_lists | parsed.of_list_items, int(sizes.sum())
+        return _for_lists(parsed.of_records, sizes) | parsed.of_list_items, int(sizes.sum())
 
     def read_rows(
         self, rows: Mapping[str, Any], only: Side | None = None, needed: Collection[str] | None = None
@@ -220,6 +228,8 @@ class Reader:
         self, rows: Mapping[str, Any], only: Side | None, overridden: Mapping[str, Column]
     ) -> tuple[dict[str, Column], int | None]:
         """The features that are given with one entry for each row, and the number of rows."""
+        if only is None and (batch := _as_they_are(rows, self._direct_features)):
+            return batch.features, batch.row_count
         features: dict[str, Column] = {}
         extent = _Extent()
         for name, value in rows.items():
@@ -246,6 +256,34 @@ class Reader:
         absent = [feature for feature in absent if needed is None or feature.name in needed]
         _need_all([f.name for f in absent if f.default is None and not (f.is_list and f.source)])
         features.update({feature.name: absent_column(feature) for feature in absent})
+
+
+def _as_they_are(values: Mapping[str, Any], layouts: Mapping[str, _Layout]) -> Batch | None:
+    """The common case, at the least cost: nothing but features in arrays that need no change, or in flat lists."""
+    features: dict[str, Column] = {}
+    row_count = None
+    for name, array in values.items():
+        if name not in layouts:
+            return None
+        dtype, shape, width = layouts[name]
+        if type(array) is not np.ndarray:
+            if type(array) is not list or shape or (array := flat_array(array, dtype)) is None:
+                return None
+        elif array.dtype is not dtype:
+            if array.dtype.kind not in "SUf" or (array.dtype.kind == "f") != (dtype.kind == "f"):
+                return None
+            array = array.astype(OBJECT) if dtype is OBJECT else as_array(array, dtype.name, name)
+        if row_count is None and array.ndim:
+            row_count = len(array)
+        if array.shape != (row_count, *shape):
+            return None
+        if len(shape) != 1:
+            array = array.reshape(row_count, width)
+        column = pack(array) if dtype is OBJECT else Column(array)
+        if column is None:
+            return None
+        features[name] = column
+    return None if row_count is None else Batch(row_count, features)
 
 
 class _Extent:
@@ -300,8 +338,14 @@ def _for_each_row(column: Column, axes: tuple[str, ...], list_sizes: Array) -> C
     return column.take_rows(positions_of_items(splits_of(list_sizes)))
 
 
-def _records(name: str, value: Any) -> list[bytes]:
-    records: list[bytes] = as_array(value, "string", name).ravel().tolist()
+def _for_lists(columns: Mapping[str, Column], list_sizes: Array) -> dict[str, Column]:
+    lists = np.arange(len(list_sizes)).repeat(list_sizes)
+    return {name: column if len(list_sizes) == 1 else column.take_rows(lists) for name, column in columns.items()}
+
+
+def _records(name: str, value: Any) -> Array:
+    is_flat = type(value) is np.ndarray and value.ndim == 1 and len(value) and type(value[0]) is bytes
+    records: Array = value if is_flat else as_array(value, "string", name).ravel()
     return records
 
 

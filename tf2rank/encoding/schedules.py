@@ -1,6 +1,6 @@
 """The order in which steps run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ _INTO_BUCKETS = ("hash_fast", "hash_strong", "hash_legacy", "cross", "cross_salt
 _MOST_BUCKETS = 1 << 18
 
 
-def schedule_of(wanted: Sequence[Step]) -> Schedule:
+def schedule_of(wanted: Sequence[Step], compute_of: Callable[[Step], Compute | None] = compute_of) -> Schedule:
     """Arithmetic on a hash bucket, of which a partitioned embedding has dozens of steps, becomes one table."""
     order = steps_below(wanted)
     buckets = _buckets_behind(order)

@@ -17,7 +17,8 @@ from tf2rank.encoding.interface import Field, Form, Interface
 from tf2rank.errors import Error
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
-from tf2rank.runtime.kernels import KINDS
+from tf2rank.machine.target import KINDS
+from tf2rank.runtime.blocks.recipes import LabelPlace
 from tf2rank.runtime.native import ROWS, Argument, NativeFunction, Result, Signature, compile_function
 from tf2rank.runtime.plan import CompiledPlan
 from tf2rank.runtime.stages import Engine
@@ -44,6 +45,8 @@ def direct_for(
 ) -> Direct | None:
     """None unless the plan is all machine code, and reads only features as they are."""
     fields = {field.name: field for field in interface.fields}
+    if any(isinstance(node, LabelPlace) for node in plan.inputs):
+        return None
     read = {node: fields[node.name] for node in plan.inputs}
     is_compiled = all(stage.engine == Engine.MACHINE_CODE or not stage.given for stage in plan.stages)
     is_plain = all(field.form is Form.DENSE and field.step.op == "feature" for field in read.values())

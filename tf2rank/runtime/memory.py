@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tf2rank.machine.target import BYTES
 from tf2rank.runtime.codegen.driver import ALIGNMENT
-from tf2rank.runtime.kernels import BYTES
 from tf2rank.runtime.lowering.axes import Step
 from tf2rank.runtime.lowering.cells import Buffer
 

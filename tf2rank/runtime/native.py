@@ -1,17 +1,16 @@
 """Makes a built-in Python function of some nodes: lowers them, places their memory and fills in the driver's table."""
 
-import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
+from tf2rank.machine.target import BYTES, KINDS, Target
 from tf2rank.runtime.codegen.driver import Base, Header, Port
-from tf2rank.runtime.kernels import BYTES, KINDS, Kernel, Require, Target
+from tf2rank.runtime.kernels import Kernel, Require
 from tf2rank.runtime.lowering.axes import Step
 from tf2rank.runtime.lowering.cells import ROW, Buffer, Cells, View, kind_of, loaded, row_major, varying
 from tf2rank.runtime.lowering.nodes import lower
@@ -24,7 +23,6 @@ ROWS = -1  # in a shape
 NativeFunction: TypeAlias = Callable[..., list[Array] | None]
 
 _WORK_WORTH_A_THREAD = 8_000_000  # multiply-adds: several times what it costs to start one
-_METH_FASTCALL = 0x80
 
 
 class Argument(NamedTuple):
@@ -55,9 +53,11 @@ class Signature(NamedTuple):
 
 
 def compile_function(signature: Signature, threads: int, target: Target | None = None) -> NativeFunction:
-    from tf2rank.runtime.codegen import jit  # LLVM is slow to load, and the NumPy engine must work without it
+    # LLVM is slow to load, and the NumPy engine must work without it.
+    from tf2rank.machine import loader
+    from tf2rank.runtime.codegen import jit
 
-    schedule, rows_in_results = make_schedule(signature, target or jit.host())
+    schedule, rows_in_results = make_schedule(signature, target or loader.host())
     steps = schedule.call_steps + schedule.tile_steps
     table = _Table(Memory(steps), jit.kernel_addresses([step.kernel for step in steps], schedule.target))
     ports = [table.argument(argument) for argument in signature.arguments]
@@ -80,10 +80,7 @@ def compile_function(signature: Signature, threads: int, target: Target | None =
         Header.NONE: table.reference(None),
     }
     owner = (np.array([header[word] for word in Header], np.int64).tobytes(), table.kept_alive)
-    definition = _method_definition(jit.entry_address())
-    new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    function: NativeFunction = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(definition, owner, None)
-    return function
+    return loader.built_in(jit.entry_address(), owner)
 
 
 def make_schedule(signature: Signature, target: Target) -> tuple[Schedule, list[bool]]:
@@ -169,14 +166,3 @@ class _Table:
         if buffer.port is not None:
             return Base.FIRST_PORT + buffer.port, 0
         return Base.TILE_SCRATCH if buffer.per_row else Base.CALL_SCRATCH, self.memory.offsets[buffer]
-
-
-@cache
-def _method_definition(entry: int) -> int:
-    """The address of a PyMethodDef. Functions point to it even while Python shuts down, so it is never freed."""
-    name = b"compiled\0"
-    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_Malloc", ctypes.pythonapi))
-    address: int = allocate(4 * 8 + len(name))
-    content = np.array([address + 4 * 8, entry, _METH_FASTCALL, 0], np.int64).tobytes() + name
-    ctypes.memmove(address, content, len(content))
-    return address

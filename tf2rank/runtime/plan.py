@@ -1,6 +1,6 @@
 """Runs any graph: machine code for what is dense, and the evaluator for the rest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +10,9 @@ from tf2rank.evaluator import Plan, count_rows
 from tf2rank.evaluator.plan import checked_input
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Rows
+from tf2rank.machine.target import Target
 from tf2rank.runtime.blocks.finding import with_blocks
-from tf2rank.runtime.blocks.running import BlockRunner, takes_raw_labels
-from tf2rank.runtime.kernels import Target
+from tf2rank.runtime.blocks.running import BlockRunner, takes_raw_bags
 from tf2rank.runtime.lowering.forests import with_forests
 from tf2rank.runtime.native import ROWS, Argument, NativeFunction, Result, Signature, compile_function
 from tf2rank.runtime.stages import Engine, Stage, divide
@@ -24,11 +24,17 @@ _Runner: TypeAlias = Callable[[_Values, int], Sequence[Rows]]
 class CompiledPlan:
     """Gives what `evaluator.Plan` gives, up to rounding. It compiles when first called, and any thread may call it."""
 
-    def __init__(self, nodes: Sequence[ir.Node], threads: int = 1, target: Target | None = None) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[ir.Node],
+        threads: int = 1,
+        target: Target | None = None,
+        single_labels: Collection[str] = (),
+    ) -> None:
         for node in nodes:
             if node.free:
                 raise ExpressionError(f"the index {min(node.free)} is used outside its generate")
-        self.roots = with_blocks(with_forests(nodes))
+        self.roots = with_blocks(with_forests(nodes), single_labels)
         self.stages = divide(self.roots)
         self.threads = threads
         self._runners = [_runner(stage, threads, target) for stage in self.stages]
@@ -42,14 +48,15 @@ class CompiledPlan:
             raise ExpressionError(f"the inputs differ in their number of rows: {min(counts)} and {max(counts)}")
         return self.run(values, counts.pop() if counts else 1)
 
-    def raw_inputs(self) -> frozenset[str]:
-        """The names of the mapped inputs that may be given as `RawRows`."""
+    def raw_inputs(self, bags: Collection[str]) -> frozenset[str]:
+        """The names of the mapped inputs that may be given as `RawRows`, given which of them are bags."""
         read = list(self.roots)
         for stage in self.stages:
             if stage.engine != Engine.BLOCKS:
                 read += stage.given
             else:
-                read += [operand for node in stage.results if not takes_raw_labels(node) for operand in node.operands]
+                operands = (operand for node in stage.results if not takes_raw_bags(node) for operand in node.operands)
+                read += [operand for operand in operands if isinstance(operand, ir.Input) and operand.name in bags]
         in_full = {node.name for node in read if isinstance(node, ir.Input)}
         return frozenset(node.name for node in self.inputs if node.type.mapped) - in_full
 
@@ -80,7 +87,7 @@ class _Native:
         self._functions: dict[bool, NativeFunction] = {}
 
     def __call__(self, values: _Values, rows: int) -> Sequence[Rows]:
-        one_query = all(len(values[node]) == 1 for node in self._of_query)
+        one_query = rows == 1 or all(len(values[node]) == 1 for node in self._of_query)
         if one_query not in self._functions:
             self._functions[one_query] = compile_function(
                 signature_of(self._stage, one_query), self._threads, self._target

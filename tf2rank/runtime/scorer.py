@@ -14,6 +14,7 @@ from tf2rank.passes.score_hints import score_hints
 from tf2rank.passes.scores import row_shape
 from tf2rank.runtime.chunks import Chunks
 from tf2rank.runtime.direct import Direct, direct_for
+from tf2rank.runtime.feeds import plan_feeds, single_labels
 from tf2rank.runtime.native import Result
 from tf2rank.runtime.plan import CompiledPlan
 
@@ -29,7 +30,8 @@ class Scorer:
     """Each route is made on first use. Threads that race to do so make equal ones, so no lock is needed."""
 
     def __init__(self, program: Program, encoder: Encoder, engine: str, threads: int) -> None:
-        self._program, self._encoder, self._engine, self._threads = program, encoder, engine, threads
+        self._program, self._engine, self._threads = program, engine, threads
+        self._encoder = encoder.compiled() if engine == "compiled" else encoder
         self._chunks = Chunks(encoder.interface, threads)
         self._output_names = [output.name for output in encoder.interface.outputs]
         self._to_results: _Route | None = None
@@ -93,12 +95,13 @@ class Scorer:
             evaluate, names = Plan(roots), tuple(inputs_of(roots))
             return _Route(lambda batch: evaluate(encoder.fields(batch, names)), None)
 
-        plan = CompiledPlan(roots, self._threads)
-        names, raw = tuple(dict.fromkeys(node.name for node in plan.inputs)), plan.raw_inputs()
+        plan = CompiledPlan(roots, self._threads, single_labels=single_labels(encoder.interface))
+        names, feeds = plan_feeds(plan, encoder.interface)
 
         def from_batch(batch: Batch) -> list[Rows]:
-            fields = encoder.fields(batch, names, raw)
-            return plan.run({node: fields[node.name] for node in plan.inputs}, batch.row_count)
+            encoder.compute(batch, names)
+            columns = batch.columns
+            return plan.run({node: feed(columns[step]) for node, step, feed in feeds}, batch.row_count)
 
         prepared = dict(zip(roots, plan.roots, strict=True))
         results = [result._replace(node=prepared[result.node]) for result in results]

@@ -1,6 +1,6 @@
 """The messages of records. A Feature inside one is declared as bytes, so only those that are read get decoded."""
 
-from tf2rank.protos import Message, Schema
+from tf2rank.protos import Schema
 
 _FORMATS = ("Example", "SequenceExample", "ExampleListWithContext")
 _LISTS = "bytes_list 1 BytesList, float_list 2 FloatList, int64_list 3 Int64List"
@@ -12,11 +12,9 @@ _SCHEMA = Schema(
         "SequenceExample": "context 1 Features, feature_lists 2 Features",
         "ExampleListWithContext": "examples 1 Example*, context 2 Example",
         "Features": "feature 1 FeatureMap*",
-        **{f"Many{name}": f"records 1 {name}*" for name in _FORMATS},
         "FeatureMap": "key 1 string, value 2 bytes",
         "FeatureList": "feature 1 bytes*",
         "Feature": _LISTS,
-        "MergedFeatures": _LISTS,  # many Features in a row parse as one of these, with all of their values
         "BytesList": "value 1 bytes*",
         "FloatList": "value 1 float*",
         "Int64List": "value 1 int64*",
@@ -25,23 +23,10 @@ _SCHEMA = Schema(
 )
 
 RECORDS = {name: _SCHEMA.message_class(name) for name in _FORMATS}
-_MANY = {name: _SCHEMA.message_class(f"Many{name}") for name in _FORMATS}
 FeatureList = _SCHEMA.message_class("FeatureList")
 FeatureMessage = _SCHEMA.message_class("Feature")
-MergedFeatures = _SCHEMA.message_class("MergedFeatures")
 
 LIST_OF_DTYPE = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
-
-
-def parse_records(record_format: str, records: list[bytes]) -> list[Message]:
-    """Raises protobuf's DecodeError."""
-    if len(records) == 1:
-        return [RECORDS[record_format].FromString(records[0])]
-    # On the wire, a list of bytes is also a list of messages. Parsed as one, they share their memory, which is quicker.
-    messages: list[Message] = (
-        _MANY[record_format].FromString(FeatureList(feature=records).SerializeToString()).records[:]
-    )
-    return messages
 
 
 def serialized_feature(dtype: str, values: list[bytes] | list[float] | list[int]) -> bytes:

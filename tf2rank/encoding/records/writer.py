@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tf2rank.encoding.interface import Feature, SignatureInput
+from tf2rank.encoding.records.layout import outer_and_inner
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, serialized_feature
-from tf2rank.encoding.records.parser import holds_list_items
 
 # For each feature and row, the values in row-major order, or None if it is absent.
 Values: TypeAlias = Mapping[Feature, Sequence[list[Any] | None]]
@@ -17,8 +17,7 @@ def write_record(given: SignatureInput, values: Values, rows: range, listwise: b
     """The record of one row or, if it holds a list, of these rows. What it holds only once is the first row's."""
     assert given.records is not None
     record = RECORDS[given.records]()
-    inner = [f for f in values if f.part == "feature_lists" or holds_list_items(given, f, listwise)]
-    outer = [feature for feature in values if feature not in inner]
+    outer, inner = outer_and_inner(given, list(values), listwise)
 
     def fill(features_message: Any, features: Sequence[Feature], row: int) -> None:
         for feature in features:

@@ -41,7 +41,7 @@ def take(x: Step, *, indices: Array) -> Prepared:
     need(((places >= 0) & (places < x.width)).all(), f"indices must be below the width, {x.width}")
     places = places.astype(np.intp)
     return Prepared(
-        x.dtype, len(places), x.is_list, lambda column: Column(column.values.take(places, 1), column.splits)
+        x.dtype, len(places), x.is_list, lambda column: column.with_cells(column.cells.take(places, 1), column.splits)
     )
 
 
@@ -71,8 +71,7 @@ def concat(*xs: Step) -> Prepared:
 @kind("to_list")
 def to_list(x: Step) -> Prepared:
     def compute(column: Column) -> Column:
-        values, splits = column.flat()
-        return Column(values.reshape(-1, 1), splits)
+        return column.with_cells(column.cells.reshape(-1, 1), column.flat_splits())
 
     return Prepared(x.dtype, 1, True, compute)
 
@@ -230,10 +229,10 @@ def _kept(column: Column, wanted: Array) -> Column:
     if np.count_nonzero(wanted) == len(wanted):
         return column
     places = wanted.nonzero()[0]
-    return Column(column.values.take(places, 0), places.searchsorted(_splits(column)))
+    return column.with_cells(column.cells.take(places, 0), places.searchsorted(_splits(column)))
 
 
 def _head(column: Column, length: int) -> Column:
-    if len(column.values) <= length:
+    if len(column.cells) <= length:
         return column
     return _kept(column, positions_of_items(_splits(column)) < length)

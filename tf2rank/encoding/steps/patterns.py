@@ -33,15 +33,24 @@ def regex_full_match(x: Step, *, pattern: Text) -> Prepared:
 def regex_replace(x: Step, *, pattern: Text, rewrite: Text, replace_global: bool = True) -> Prepared:
     pattern, rewrite = as_bytes(pattern, "pattern"), as_bytes(rewrite, "rewrite")
     compiled = _compiled(pattern)
-    if pattern.isascii() and b"\\" not in rewrite and (shape := re.fullmatch(_ASCII_SET, pattern)):
+    if b"\\" not in rewrite and (found := ascii_set(pattern)):
         # Stripping punctuation is the common case, and many times quicker without RE2's Python layer.
-        members = bytes(code for code in range(128) if compiled.fullmatch(bytes([code])))
+        members, takes_runs = found
         if replace_global and not rewrite:
             return of_each_string("string", methodcaller("translate", None, members), x)
-        same = re.compile(b"[" + re.escape(members) + b"]" + shape[1])
+        same = re.compile(b"[" + re.escape(members) + b"]" + b"+" * takes_runs)
         return of_each_string("string", partial(same.sub, rewrite, count=0 if replace_global else 1), x)
     replace = _replace_all if replace_global else _replace_first
     return of_each_string("string", partial(replace, compiled.search, _rewriter(rewrite, compiled.groups)), x)
+
+
+def ascii_set(pattern: bytes) -> tuple[bytes, bool] | None:
+    """If the pattern is a set of ASCII characters: its members, and whether it takes a whole run of them."""
+    shape = re.fullmatch(_ASCII_SET, pattern) if pattern.isascii() else None
+    if not shape:
+        return None
+    matches = _compiled(pattern).fullmatch
+    return bytes(code for code in range(128) if matches(bytes([code]))), bool(shape[1])
 
 
 def _compiled(pattern: bytes) -> Any:

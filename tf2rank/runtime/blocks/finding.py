@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tf2rank.evaluator import fold
@@ -10,9 +10,9 @@ from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import TensorType, tensor_type
-from tf2rank.ir.walk import inputs_of, postorder
-from tf2rank.runtime.blocks.numbering import Numbering
-from tf2rank.runtime.blocks.recipes import Column, Distinct, FromBlocks, Position, Recipe, Source, Space
+from tf2rank.ir.walk import inputs_of, postorder, substitute
+from tf2rank.runtime.blocks.numbering import NO_LABEL, Numbering
+from tf2rank.runtime.blocks.recipes import Column, Distinct, FromBlocks, LabelPlace, Position, Recipe, Source, Space
 from tf2rank.runtime.lowering.graph import replaced
 
 _BLOCK = "@"  # the dimension along a table's blocks. It sorts first.
@@ -43,9 +43,12 @@ class _Blocks:
         return self.assuming_distinct(list(self.labels))
 
 
-def with_blocks(roots: Sequence[ir.Node]) -> list[ir.Node]:
-    """The same values, with `FromBlocks` in the place of what it can compute."""
-    finder = _Finder()
+def with_blocks(roots: Sequence[ir.Node], single_labels: Collection[str] = ()) -> list[ir.Node]:
+    """The same values, with `FromBlocks` in the place of what it can compute.
+
+    The inputs named in `single_labels` hold a 1 under one label, or nothing. Sums over them become dense formulas.
+    """
+    finder = _Finder(single_labels)
     replacements: dict[ir.Node, ir.Node] = {}
     slices: dict[ir.Node, dict[ir.Node, str]] = {}
     for node in postorder(roots):
@@ -80,7 +83,9 @@ def _block_type(of: TensorType) -> TensorType:
 
 
 class _Finder:
-    def __init__(self) -> None:
+    def __init__(self, single_labels: Collection[str]) -> None:
+        self._single_labels = single_labels
+        self._places: dict[str, dict[Numbering, LabelPlace]] = {}
         self.found: dict[ir.Node, _Blocks] = {}
         self._inputs: dict[Source, ir.Input] = {}
         self._sources: dict[ir.Node, Source] = {}
@@ -95,12 +100,42 @@ class _Finder:
         blocks = self.found[source]
         if node.aggregator == "sum":
             summed = self._reduced(node, blocks)
-            return self._from_blocks(summed, source, node, "sum") if summed else None
+            if summed is None:
+                return None
+            return self._of_single_labels(summed, node) or self._from_blocks(summed, source, node, "sum")
         # The others depend on which blocks there are, and on their order.
         are_an_inputs = blocks.present is _ALWAYS and len(blocks.space.inputs) == 1
         if are_an_inputs and node.aggregator in ("max", "min", "prod") and node.dimensions == source.type.mapped:
             return self._from_blocks(blocks.summed(), source, node, node.aggregator)
         return None
+
+    def _of_single_labels(self, blocks: _Blocks, total: ir.Node) -> ir.Node | None:
+        """A row has one block or none, so the sum is that block's formula."""
+        fields: dict[ir.Node, ir.Input] = {node: node for node in blocks.space.inputs if isinstance(node, ir.Input)}
+        if blocks.space.equal or not all(field.name in self._single_labels for field in fields.values()):
+            return None
+        given: dict[ir.Node, ir.Node] = {}
+        for node in postorder([blocks.cells, blocks.present]):
+            if isinstance(source := self._sources.get(node), Position):
+                given[node] = self._place(fields[source.column.input], source.numbering)
+            elif source is not None:
+                given[node] = build.filled(1, node.type.indexed, node.type.cell) if source.type.mapped else source
+        cells, present = substitute([blocks.cells, blocks.present], given)
+        # Every test in `present` fails without a label, so a lone field that it tests needs no other.
+        looked_up = {place.field for place in postorder([present]) if isinstance(place, LabelPlace)}
+        for field in fields.values():
+            if field.name not in looked_up or len(fields) > 1:
+                numbering = next(iter(self._places.get(field.name, ())), None) or self._numbering(())
+                present = _both(present, self._place(field, numbering) > NO_LABEL)
+        value = build.cast(ir.Slice(cells, {_ONE: ir.Number(0)}), total.type.cell)
+        zeros = build.filled(0, value.type.indexed, value.type.cell)
+        return ir.If(present, value, zeros) if value.type == total.type == zeros.type else None
+
+    def _place(self, field: ir.Input, numbering: Numbering) -> LabelPlace:
+        places = self._places.setdefault(field.name, {})
+        if numbering not in places:
+            places[numbering] = LabelPlace(f"{field.name} {len(places)}", field, numbering)
+        return places[numbering]
 
     def slices(self, source: ir.Node, labels: Mapping[ir.Node, str]) -> dict[ir.Node, ir.Node]:
         """All slices of one tensor are filled at once."""

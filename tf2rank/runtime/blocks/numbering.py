@@ -1,14 +1,20 @@
 """Finds labels in a vocabulary, also from the bytes and integers that they stand for."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from tf2rank.encoding.labels import MARKER, label_list
+from tf2rank.encoding.column import OBJECT, Column
+from tf2rank.encoding.compiled.strings import pack, packed
+from tf2rank.encoding.compiled.tables import IntegerTable, StringTable
+from tf2rank.encoding.labels import indirect_labels, to_labels
+from tf2rank.encoding.packed import Packed
 from tf2rank.ir.tensor import Array
+
+NO_LABEL = -2  # the place of an empty string, in a field where that is no label at all
 
 _SPARSEST = 8  # whole numbers that fill less of their range than one in this many are not worth an array
 
@@ -17,46 +23,52 @@ class Numbering:
     """Each method gives every value's place among the labels, or -1. Each kind of index is made on first use."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        self.of_label = {label: number for number, label in enumerate(labels)}
-        self._of_bytes: dict[bytes, int] | None = None
-        self._of_integer: dict[int, int] | Array | None = None
+        self._labels = labels
+
+    @cached_property
+    def of_label(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self._labels)}
 
     def find_labels(self, labels: Array) -> Array:
-        return _find(self.of_label, labels)
+        return np.fromiter(map(self.of_label.get, labels.tolist(), itertools.repeat(-1)), np.float64, len(labels))
 
-    def find_raw(self, values: Array) -> Array:
-        if values.dtype == object:
-            if self._of_bytes is None:
-                self._of_bytes = self._index_bytes()
-            return _find(self._of_bytes, values)
-        if self._of_integer is None:
-            self._of_integer = self._index_integers()
-        if isinstance(self._of_integer, dict):
-            return _find(self._of_integer, values)
+    def find_values(self, column: Column, drops_empty: bool = False) -> Array:
+        """For a column of the strings or integers that the labels stand for."""
+        if type(column) is Packed or column.values.dtype == OBJECT:
+            table, numbers = self._of_strings
+            strings = packed(column)
+            if table and strings:
+                return numbers[drops_empty].take(table.find(strings).ravel())
+            values = column.values.ravel()  # too much text for spans
+            return np.where(drops_empty & (values == b""), NO_LABEL, self.find_labels(to_labels(values)))
+        integers, places = self._of_integers
+        if integers:
+            return places.take(integers.find(column.values).ravel())
         # The first and last entries are -1. A sum that overflows is negative, and so is clipped like one below 0.
-        return self._of_integer.take(values + 1, mode="clip")
+        return places.take(np.add(column.values.ravel(), 1, dtype=np.int64), mode="clip")
 
-    def _index_bytes(self) -> dict[bytes, int]:
-        candidates = {}
-        for label, number in self.of_label.items():
-            with suppress(ValueError):
-                candidates[number] = bytes.fromhex(label[len(MARKER) :]) if label.startswith(MARKER) else label.encode()
-        spelt = label_list(np.fromiter(candidates.values(), object, len(candidates)))
-        pairs = zip(candidates.items(), spelt, strict=True)
-        return {value: number for (number, value), label in pairs if self.of_label.get(label) == number}
+    @cached_property
+    def _of_strings(self) -> tuple[StringTable | None, tuple[Array, Array]]:
+        """The table, and the numbers of its keys followed by -1: as they are, and with the empty one dropped."""
+        count, indirect = len(self._labels), indirect_labels(self._labels)
+        spelt = {b"": -1} | {value: number for number, value in indirect.items() if value is not None}
+        keys = np.fromiter(itertools.chain(self._labels, spelt), OBJECT, count + len(spelt))
+        keys[list(indirect)] = b""  # which a later key hides
+        numbers = np.concatenate([np.arange(count), list(spelt.values()), [-1.0]])
+        without_empty = numbers.copy()
+        without_empty[count] = NO_LABEL
+        strings = pack(keys)
+        return strings and StringTable(strings), (numbers, without_empty)
 
-    def _index_integers(self) -> dict[int, int] | Array:
+    @cached_property
+    def _of_integers(self) -> tuple[IntegerTable | None, Array]:
         numbers = {}
-        for label, number in self.of_label.items():
+        for number, label in enumerate(self._labels):
             with suppress(ValueError):
-                if str(int(label)) == label:
-                    numbers[int(label)] = number
+                if str(integer := int(label)) == label and -(2**63) <= integer < 2**63:
+                    numbers[integer] = number
         if not numbers or min(numbers) < 0 or max(numbers) > min(_SPARSEST * len(numbers) + 1000, 2**30):
-            return numbers
+            return IntegerTable(np.array(list(numbers), np.int64)), np.array([*numbers.values(), -1.0])
         places = np.full(max(numbers) + 3, -1.0)
         places[np.array(list(numbers)) + 1] = list(numbers.values())
-        return places
-
-
-def _find(numbers: Mapping[Any, int], keys: Array) -> Array:
-    return np.fromiter(map(numbers.get, keys.tolist(), itertools.repeat(-1)), np.float64, len(keys))
+        return None, places

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tf2rank.ir import nodes as ir
-from tf2rank.ir.types import TensorType
+from tf2rank.ir.types import SCALAR, TensorType
 from tf2rank.runtime.blocks.numbering import Numbering
 
 
@@ -53,6 +53,17 @@ class Recipe:
     is_linear: bool  # it makes no difference if a block of an input is given in parts
     definition: ir.Node  # the same value for the evaluator, in case an assumption fails
     reads: tuple[ir.Node, ...]  # the nodes below the definition that the operands stand for
+
+
+class LabelPlace(ir.Input):
+    """For a field with at most one label in a row: its place in a numbering, -1, or `NO_LABEL`."""
+
+    __slots__ = ("field", "numbering")
+
+    def __init__(self, name: str, field: ir.Input, numbering: Numbering) -> None:
+        super().__init__(name, SCALAR, field.side)
+        self.field = field.name
+        self.numbering = numbering
 
 
 class FromBlocks(ir.Node):

@@ -5,16 +5,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tf2rank.evaluator import Plan, count_rows
+from tf2rank.evaluator import Plan
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import TensorType
 from tf2rank.runtime.blocks.recipes import FromBlocks, Position, Source
-from tf2rank.runtime.blocks.spaces import SpaceBlocks
+from tf2rank.runtime.blocks.spaces import SpaceBlocks, in_full
+from tf2rank.runtime.blocks.sums import row_sums
 
 Compile: TypeAlias = Callable[[Sequence[ir.Node]], Callable[[dict[ir.Node, Any], int], Sequence[Any]]]
 
-_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.fmax, "min": np.fmin}
+_UFUNCS: dict[str, np.ufunc] = {"prod": np.multiply, "max": np.fmax, "min": np.fmin}
 _FIRST = np.zeros(1, np.intp)
 
 
@@ -35,8 +36,8 @@ class BlockRunner:
         return [results[node] for node in self._nodes]
 
 
-def takes_raw_labels(reader: ir.Node) -> bool:
-    """Whether the node gives the same for `RawRows`: it only looks labels up, and adds what it finds."""
+def takes_raw_bags(reader: ir.Node) -> bool:
+    """Whether the node gives the same for a bag as `RawRows`: it only looks labels up, and adds what it finds."""
     return isinstance(reader, FromBlocks) and reader.recipe.is_linear and not reader.recipe.space.equal
 
 
@@ -55,29 +56,34 @@ class _Group:
 
     def __call__(self, given: Mapping[ir.Node, Any], rows: int) -> Sequence[Any]:
         values = {read: given[operand] for read, operand in self._operands.items()}
-        row_count = 1 if rows == 1 or all(count_rows(value) == 1 for value in values.values()) else rows
+        row_count = 1 if rows == 1 or all(_row_count(value) == 1 for value in values.values()) else rows
         blocks = SpaceBlocks(self._space, values, row_count)
         for space, columns in self._assumptions:
             if not (blocks if space == self._space else SpaceBlocks(space, values, row_count)).are_distinct(columns):
                 if self._by_definition is None:
                     self._by_definition = Plan([node.recipe.definition for node in self.nodes], self._operands)
-                return self._by_definition({}, values)
-        if not len(blocks.rows):
+                return self._by_definition({}, {read: in_full(value) for read, value in values.items()})
+        count = int(blocks.splits[-1])
+        if not count:
             return [np.zeros((row_count, *node.type.shape), node.type.dtype) for node in self.nodes]
 
-        results = self._plan(
-            {node: _read(source, blocks, values) for node, source in self._sources.items()}, len(blocks.rows)
-        )
-        runs = _Runs(blocks.rows, row_count)
+        results = self._plan({node: _read(source, blocks, values) for node, source in self._sources.items()}, count)
         gathered = []
         for node, cells in zip(self.nodes, results, strict=True):
-            if len(cells) != len(blocks.rows):
-                cells = cells.repeat(len(blocks.rows), axis=0)
-            if isinstance(into_rows := node.recipe.into_rows, str):
-                gathered.append(runs.aggregate(cells[..., 0], into_rows).astype(node.type.dtype, copy=False))
-            else:
+            if len(cells) != count:
+                cells = cells.repeat(count, axis=0)
+            if not isinstance(into_rows := node.recipe.into_rows, str):
                 gathered.append(_placed(cells[..., 0], into_rows, blocks, row_count, node.type))
+            elif into_rows == "sum":
+                gathered.append(row_sums(cells, blocks.splits, node.type.shape, node.type.dtype))
+            else:
+                runs = _Runs(blocks.rows, row_count)
+                gathered.append(runs.aggregate(cells[..., 0], into_rows).astype(node.type.dtype, copy=False))
         return gathered
+
+
+def _row_count(value: Any) -> int:
+    return len(value) if isinstance(value, np.ndarray) else int(value.row_count)
 
 
 def _read(source: Source, blocks: SpaceBlocks, values: Mapping[ir.Node, Any]) -> Array:

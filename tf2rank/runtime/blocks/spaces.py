@@ -1,12 +1,14 @@
 """The blocks of a space, in one call."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tf2rank import limits
-from tf2rank.encoding.forms import RawRows
+from tf2rank.encoding.column import lengths_of, rows_of_items
+from tf2rank.encoding.raw import RawRows
 from tf2rank.evaluator.labels import Groups
 from tf2rank.evaluator.rows import spans
 from tf2rank.ir import nodes as ir
@@ -22,9 +24,22 @@ class SpaceBlocks:
         self._row_count = row_count
         self._choices: dict[ir.Node, Array | None] = {}  # None: all of the input's blocks as they are
         first, *others = space.inputs
-        self.rows, self._choices[first] = self._in_all_rows(values[first])
+        value = values[first]
+        if isinstance(value, RawRows) and value.row_count == row_count:
+            self.splits, self._choices[first] = value.splits, None
+        else:
+            self.rows, self._choices[first] = self._in_all_rows(value)
         for node in others:
             self._pair_with(node, space)
+
+    # Either of these two is set, and the other follows from it.
+    @cached_property
+    def rows(self) -> Array:
+        return rows_of_items(self.splits)
+
+    @cached_property
+    def splits(self) -> Array:
+        return self.rows.searchsorted(np.arange(self._row_count + 1))
 
     def cells(self, node: ir.Node) -> Array:
         return _chosen(self._values[node].cells, self._choices[node])
@@ -34,39 +49,69 @@ class SpaceBlocks:
 
     def numbers(self, position: Position) -> Array:
         column, numbering = position
-        find = numbering.find_raw if isinstance(self._values[column.input], RawRows) else numbering.find_labels
-        return _chosen(find(self._labels_of_input(column)), self._choices[column.input])
+        value = self._values[column.input]
+        if isinstance(value, RawRows) and not self._is_position(column):
+            return _chosen(numbering.find_values(value.values), self._choices[column.input])
+        return _chosen(numbering.find_labels(self._labels_of_input(column)), self._choices[column.input])
 
     def are_distinct(self, columns: Sequence[Column]) -> bool:
+        placed = {column.input for column in columns if self._is_position(column)}
+        if placed and (len(placed) == len(self._choices) or all(choice is None for choice in self._choices.values())):
+            return True
         keys = zip(self.rows.tolist(), *(self.labels(column).tolist() for column in columns), strict=True)
         return len(set(keys)) == len(self.rows)
 
+    def _is_position(self, column: Column) -> bool:
+        value = self._values[column.input]
+        return isinstance(value, RawRows) and value.position_axis == column.input.type.mapped.index(column.dimension)
+
     def _labels_of_input(self, column: Column) -> Array:
-        labels: Array = self._values[column.input].labels[column.input.type.mapped.index(column.dimension)]
+        labels: Array = in_full(self._values[column.input]).labels[column.input.type.mapped.index(column.dimension)]
         return labels
 
-    def _in_all_rows(self, value: MappedRows) -> tuple[Array, Array | None]:
+    def _in_all_rows(self, value: MappedRows | RawRows) -> tuple[Array, Array | None]:
         if value.row_count == self._row_count:
             return value.rows, None
         return np.divmod(np.arange(self._row_count * len(value.rows)), max(len(value.rows), 1))
 
     def _pair_with(self, node: ir.Node, space: Space) -> None:
-        rows, choice = self._in_all_rows(self._values[node])
-        ours, theirs = [self.rows], [rows]
-        for pair in space.equal:
-            for earlier, later in (pair, pair[::-1]):
-                if later.input is node and earlier.input in self._choices:
-                    ours.append(self.labels(earlier))
-                    theirs.append(_chosen(self._labels_of_input(later), choice))
-
+        value = self._values[node]
+        pairs = [
+            (earlier, later)
+            for pair in space.equal
+            for earlier, later in (pair, pair[::-1])
+            if later.input is node and earlier.input in self._choices
+        ]
+        if self._lies_alongside(value, pairs):
+            self._choices[node] = None
+            return
+        rows, choice = self._in_all_rows(value)
+        ours = [self.rows, *(self.labels(earlier) for earlier, _ in pairs)]
+        theirs = [rows, *(_chosen(self._labels_of_input(later), choice) for _, later in pairs)]
         if _are_aligned(ours, theirs):
             self._choices[node] = choice
             return
         most = limits.MAX_COMPUTED_CELLS * self._row_count // max(node.type.block_size for node in space.inputs)
         lefts, rights = _matches(ours, theirs, max(most, len(rows), len(self.rows)))
         self.rows = self.rows[lefts]
+        vars(self).pop("splits", None)
         self._choices = {known: lefts if old is None else old[lefts] for known, old in self._choices.items()}
         self._choices[node] = rights if choice is None else choice[rights]
+
+    def _lies_alongside(self, value: MappedRows | RawRows, pairs: Sequence[tuple[Column, Column]]) -> bool:
+        """Whether it is plain without labels that its blocks pair off with ours, as a list's do with its weights."""
+        if not isinstance(value, RawRows) or value.splits.tobytes() != self.splits.tobytes():
+            return False
+        if not pairs:
+            return bool(lengths_of(self.splits).max(initial=0) <= 1)
+        return all(
+            self._choices[earlier.input] is None and self._is_position(earlier) and self._is_position(later)
+            for earlier, later in pairs
+        )
+
+
+def in_full(value: Any) -> Any:
+    return value.in_full if isinstance(value, RawRows) else value
 
 
 def _are_aligned(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:

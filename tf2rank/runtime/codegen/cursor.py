@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from tf2rank.runtime.codegen.builder import Function, Value
-from tf2rank.runtime.kernels import Axis, Kind
+from tf2rank.machine.builder import Function, Value
+from tf2rank.machine.target import Kind
+from tf2rank.runtime.kernels import Axis
 
 
 def kernel_function(name: str) -> Function:

@@ -10,7 +10,7 @@ makes it safe for many callers and across a fork.
 import enum
 import os
 
-from tf2rank.runtime.codegen.builder import Function, Value, Variable
+from tf2rank.machine.builder import Function, Value, Variable
 
 ENTRY = "entry"
 ALIGNMENT = 64
@@ -205,12 +205,11 @@ class _Call:
         return (self.rows.get() < 0).choose(1, self.rows.get())
 
     def refuse_if(self, condition: Value) -> None:
-        with self.code.when(condition):
-            self.code.line("br label %refuse\n" + f"after{condition.name[1:]}:")
+        self.code.jump("refuse", condition)
 
     def write_refusal(self) -> None:
         code = self.code
-        code.line("br label %refuse\nrefuse:")
+        code.place("refuse")
         code.run("PyErr_Clear")
         self.release_buffers()
         code.run("Py_DecRef", self.outputs.get())

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2rank.runtime.codegen.builder import Value, Variable
-from tf2rank.runtime.kernels import Kind
+from tf2rank.machine.builder import Value, Variable
+from tf2rank.machine.target import Kind
 
 
 class _Format(NamedTuple):

@@ -1,6 +1,6 @@
 """Code for `Forest`: one walker for all forests, which reads the trees from a table and never branches on a test."""
 
-from tf2rank.runtime.codegen.builder import Function, Value, Variable
+from tf2rank.machine.builder import Function, Value, Variable
 from tf2rank.runtime.codegen.cursor import Cursor
 from tf2rank.runtime.kernels import TREES_AT_ONCE, Forest
 

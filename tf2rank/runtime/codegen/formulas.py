@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from tf2rank.machine.builder import Value
 from tf2rank.runtime.codegen import elementary
-from tf2rank.runtime.codegen.builder import Value
 from tf2rank.runtime.codegen.cursor import Cursor
 from tf2rank.runtime.kernels import Formula, Term
 

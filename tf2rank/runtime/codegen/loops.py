@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from tf2rank.runtime.codegen.builder import Function, Value, Variable
+from tf2rank.machine.builder import Function, Value, Variable
+from tf2rank.machine.target import Target
 from tf2rank.runtime.codegen.cursor import Cursor
 from tf2rank.runtime.codegen.formulas import AGGREGATORS, arithmetic_cost, evaluate
-from tf2rank.runtime.kernels import Axis, Loops, Target
+from tf2rank.runtime.kernels import Axis, Loops
 
 _TYPICAL_ROWS = 48
 _COST_ACROSS_LANES = 8  # of aggregating the lanes of one vector, in instructions

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tf2rank.runtime.codegen.builder import Function, Value, Variable
+from tf2rank.machine.builder import Function, Value, Variable
+from tf2rank.machine.target import Target
 from tf2rank.runtime.codegen.cursor import Cursor
 from tf2rank.runtime.codegen.formulas import evaluate
-from tf2rank.runtime.kernels import Product, Target
+from tf2rank.runtime.kernels import Product
 
 _LEFT, _RIGHT = 1, 2
 _TALLEST_BLOCK = 12

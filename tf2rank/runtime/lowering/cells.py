@@ -14,7 +14,8 @@ import numpy as np
 
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import TensorType
-from tf2rank.runtime.kernels import BYTES, DTYPES, KINDS, Formula, Kind, Term
+from tf2rank.machine.target import BYTES, DTYPES, KINDS, Kind
+from tf2rank.runtime.kernels import Formula, Term
 
 Sizes: TypeAlias = Mapping[str, int]
 

@@ -13,7 +13,8 @@ from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import postorder
-from tf2rank.runtime.kernels import Forest, Kind, Term
+from tf2rank.machine.target import Kind
+from tf2rank.runtime.kernels import Forest, Term
 from tf2rank.runtime.lowering.axes import Step
 from tf2rank.runtime.lowering.cells import (
     Buffer,

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tf2rank.ir.tensor import Array
-from tf2rank.runtime.kernels import Axis, Product, Target
+from tf2rank.machine.target import Target
+from tf2rank.runtime.kernels import Axis, Product
 from tf2rank.runtime.lowering.axes import Step, axes_of, in_memory_order
 from tf2rank.runtime.lowering.cells import ROW, Buffer, Cells, Factors, Sizes, View, row_major
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tf2rank.machine.target import Kind, Target
 from tf2rank.runtime.codegen.formulas import QUICK_OPS
-from tf2rank.runtime.kernels import Formula, Kind, Loops, Target, Term
+from tf2rank.runtime.kernels import Formula, Loops, Term
 from tf2rank.runtime.lowering.axes import Step, axes_of, in_memory_order
 from tf2rank.runtime.lowering.cells import ROW, Buffer, Cells, Sizes, View, all_sizes, loaded, row_major, side_by_side
 from tf2rank.runtime.lowering.products import product_order, product_step

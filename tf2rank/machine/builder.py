@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tf2rank.runtime.kernels import BYTES, Kind
+from tf2rank.machine.target import BYTES, Kind
 
 _FLOAT_TESTS = {"==": "oeq", "!=": "une", "<": "olt", "<=": "ole", ">": "ogt", ">=": "oge"}
 _INTEGER_TESTS = {"==": "eq", "!=": "ne", "<": "slt", "<=": "sle", ">": "sgt", ">=": "sge"}
@@ -219,7 +219,7 @@ class Function:
         end = "ret void" if self._result == "void" else "unreachable"
         return "\n".join([head, *self._allocations, *self._lines, end, "}"])
 
-    def _new_name(self) -> str:
+    def new_name(self) -> str:
         self._names += 1
         return f"v{self._names}"
 
@@ -227,12 +227,12 @@ class Function:
         self._lines.append(instruction)
 
     def emit(self, instruction: str, kind: Kind, lanes: int = 1) -> Value:
-        name = f"%{self._new_name()}"
+        name = f"%{self.new_name()}"
         self._lines.append(f"{name} = {instruction}")
         return Value(self, name, kind, lanes)
 
     def allocate(self, content: str) -> Value:
-        name = f"%{self._new_name()}"
+        name = f"%{self.new_name()}"
         self._allocations.append(f"{name} = alloca {content}")
         return Value(self, name, "ptr")
 
@@ -259,12 +259,21 @@ class Function:
         self.declarations[name] = f"declare {result} @{name}({', '.join(value.type for value in arguments)})"
         return f"call {result} @{name}({', '.join(map(str, arguments))})"
 
+    def place(self, label: str) -> None:
+        """Start the block with this name, into which the code so far runs."""
+        self.line(f"br label %{label}\n{label}:")
+
+    def jump(self, label: str, condition: Value | None = None) -> None:
+        after = self.new_name()
+        self.line(f"br label %{label}" if condition is None else f"br {condition}, label %{label}, label %{after}")
+        self.line(f"{after}:")
+
     def leave(self, result: Value) -> None:
-        self.line(f"ret {result}\n{self._new_name()}:")
+        self.line(f"ret {result}\n{self.new_name()}:")
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        body, after = self._new_name(), self._new_name()
+        body, after = self.new_name(), self.new_name()
         self.line(f"br {condition}, label %{body}, label %{after}\n{body}:")
         yield
         self.line(f"br label %{after}\n{after}:")
@@ -272,7 +281,7 @@ class Function:
     @contextmanager
     def repeat(self) -> Iterator[Variable]:
         """Run the body once, and again whenever it has set the variable to true."""
-        body, after = self._new_name(), self._new_name()
+        body, after = self.new_name(), self.new_name()
         self.line(f"br label %{body}\n{body}:")
         again = Variable(self.number(0, "i1"))
         yield again

@@ -1,0 +1,80 @@
+"""Routines: loops over arrays, written in a subset of Python and run as machine code in which every index is checked.
+
+A routine takes ints and C-contiguous arrays, and returns an int. It gives DECLINED if an index or a slice is out of
+bounds, an `assert` fails, or an argument is not of its type, so it cannot touch memory outside its arguments.
+
+The subset has `if`, `while`, `for` over a `range`, tuples, slices, `len`, `min`, `max`, `float`, the functions below,
+integer constants of the module, and other functions, which are inlined. It differs from Python in that an int has 64
+bits and wraps around, `>>` shifts zeros in, a shift's distance counts modulo 64, and no index counts from the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+DECLINED = -1
+
+# The types of arrays. A routine writes only to those whose type starts with Out.
+Bytes: TypeAlias = Any
+Ints: TypeAlias = Any
+Floats: TypeAlias = Any
+Doubles: TypeAlias = Any
+Objects: TypeAlias = Any  # a NumPy array of them
+OutBytes: TypeAlias = Any
+OutInts: TypeAlias = Any
+OutFloats: TypeAlias = Any
+OutDoubles: TypeAlias = Any
+
+
+class Routine:
+    """`run` compiles it when it is first called. Any thread may call it."""
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        self._function = function
+        self.run: Callable[..., int] = self._compile_and_run
+
+    def _compile_and_run(self, *arguments: Any) -> int:
+        from tf2rank.machine import loader
+        from tf2rank.machine.entry import entry_function
+
+        target = loader.host()
+        with loader.lock:
+            if self.run == self._compile_and_run:
+                _compiled.append(self)
+                (address,) = loader.load([entry_function(self._function, f"routine{len(_compiled)}")], target)
+                self.run = loader.built_in(address, None)
+        return self.run(*arguments)
+
+
+_compiled: list[Routine] = []
+
+
+def load32(data: Bytes, start: int) -> int:
+    """Four bytes as a little-endian number."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def load64(data: Bytes, start: int) -> int:
+    """Eight bytes as a little-endian number."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def load_float(data: Bytes, start: int) -> float:
+    """Four bytes as a little-endian float, which keeps its bits if it is only stored."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def remainder(dividend: int, divisor: int) -> int:
+    """Of two unsigned numbers."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def copy(target: OutBytes, start: int, source: Bytes) -> None:
+    """All of the source, into the target from `start` on."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def text_at(objects: Objects, index: int) -> tuple[Bytes, int]:
+    """The content of a bytes object and 0, or the UTF-8 of a str and 1. The routine declines anything else."""
+    raise NotImplementedError("it exists only in routines")
