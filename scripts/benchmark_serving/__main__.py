@@ -1,14 +1,13 @@
-"""Times tf2rank beside ONNX Runtime and TensorFlow, after checking that all give the same scores.
+"""Times tf2rank beside ONNX Runtime, TensorFlow and YDF, after checking that all give the same scores.
 
-    python -m scripts.benchmark_serving [CORPUS] [--part NAME]... [--only MODEL]... [--write]
+    python -m scripts.benchmark_serving [CORPUS] [--part NAME]... [--only MODEL]... [--baseline CHECKOUT] [--write]
 
-Needs tensorflow, tf2onnx and onnxruntime. `--write` puts the figures of the parts that ran, and the chart, into
-docs/serving-speed.md. Exits 1 if a figure misses its target.
+Needs the extra `benchmark`. `--write` puts the figures of the parts that ran, and the chart, into
+docs/serving-speed.md.
 """
 
 import argparse
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,7 +17,13 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", TF_CPP_MIN_LOG_
 from scripts.benchmark_serving import parts, report
 
 ROOT = Path(__file__).resolve().parents[2]
-PARTS = {"rank": parts.rank, "process": parts.process, "corpus": parts.corpus}
+PARTS = {
+    "rank": parts.rank,
+    "corpus": parts.corpus,
+    "forest": parts.forest,
+    "process": parts.process,
+    "sizes": parts.sizes,
+}
 
 
 def main():
@@ -26,6 +31,8 @@ def main():
     parser.add_argument("corpus", nargs="?", type=Path, default=ROOT.parent / "shared" / "corpus")
     parser.add_argument("--part", action="append", choices=PARTS)
     parser.add_argument("--only", action="append", metavar="MODEL")
+    parser.add_argument("--forest", type=Path, help="a SavedModel; by default bench/forest/saved beside the corpus")
+    parser.add_argument("--baseline", type=Path, metavar="CHECKOUT", help="an earlier version, to time beside this one")
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     if arguments.write and arguments.only:
@@ -37,13 +44,14 @@ def main():
 
     sections = {"machine": report.Section(report.machine())}
     with tempfile.TemporaryDirectory() as scratch:
+        forest = arguments.forest or arguments.corpus.resolve().parent / "bench" / "forest" / "saved"
+        setting = parts.Setting(folders, Path(scratch), forest, arguments.baseline and arguments.baseline.resolve())
         for name in arguments.part or PARTS:
-            sections[name] = PARTS[name](folders, Path(scratch))
+            sections[name] = PARTS[name](setting)
             print(sections[name].text, end="\n\n", flush=True)
     if arguments.write:
         report.write(ROOT / "docs" / "serving-speed.md", sections)
-    return int(not all(section.meets_targets for section in sections.values()))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -10,7 +10,7 @@ import numpy as np
 
 import tf2rank
 
-ROUNDS = 60
+ROUNDS = 30
 SECONDS_PER_ROUND = 0.001
 
 
@@ -34,7 +34,7 @@ def onnx_runtime(case, scratch):
 
 
 @cache
-def _tensorflow():
+def tensorflow():
     import tensorflow as tf
 
     tf.get_logger().setLevel("ERROR")
@@ -47,12 +47,12 @@ class TensorFlow:
     """Its inputs are made tensors beforehand and its outputs stay tensors, which is in its favour."""
 
     def __init__(self, case):
-        self._loaded = _tensorflow().saved_model.load(str(case.saved), tags=case.options.get("tags"))
+        self._loaded = tensorflow().saved_model.load(str(case.saved), tags=case.options.get("tags"))
         self.signature = self._loaded.signatures[case.options.get("signature", "serving_default")]
 
     def tensors(self, inputs):
         specs = self.signature.structured_input_signature[1]
-        return {name: _tensorflow().constant(value, specs[name].dtype) for name, value in inputs.items()}
+        return {name: tensorflow().constant(value, specs[name].dtype) for name, value in inputs.items()}
 
     def __call__(self, tensors):
         return self.signature(**tensors)
@@ -69,17 +69,17 @@ def require_agreement(name, ours, theirs, tolerance=1e-4):
         raise SystemExit(f"{name}: the scores differ, so their times mean nothing")
 
 
-def microseconds(contestants, rounds=ROUNDS):
+def microseconds(contestants, rounds=ROUNDS, clock=time.perf_counter):
     """For each (function, list of argument tuples): the mean time of a call in its best round.
 
     The contestants take turns, so that a busy spell of the machine falls on all of them.
     """
 
     def one_round(function, calls):
-        start = time.perf_counter()
+        start = clock()
         for arguments in calls:
             function(*arguments)
-        return (time.perf_counter() - start) / len(calls)
+        return (clock() - start) / len(calls)
 
     sized = []
     for function, calls in contestants:

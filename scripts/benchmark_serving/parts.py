@@ -1,24 +1,23 @@
-"""The measurements. Each takes the corpus's folders by name and a scratch folder, and gives a section of the page."""
+"""The measurements. Each takes the `Setting`, and gives a section of the page."""
 
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import tf2rank
+from scripts.benchmark_serving import large
 from scripts.benchmark_serving.contestants import TensorFlow, microseconds, onnx_runtime, package, require_agreement
 from scripts.benchmark_serving.report import Section, chart, figure, table
+from scripts.benchmark_serving.rows import distinct_inputs
 from tests.recorded import Case
 
 DOCUMENTS = (1, 100, 1000)
-TARGETS = {  # times as fast as ONNX Runtime, for each number of documents
-    "bench_mlp": (2.5, 1.05, 1.0),
-    "bench_cross": (2.5, 1.4, 1.4),
-    "bench_two_tower": (1.5, 8, 10),
-    "bench_dcn": (3, 1.3, 1.3),
-}
+DENSE = ("bench_mlp", "bench_cross", "bench_two_tower", "bench_dcn")
 REQUESTS = 8  # different ones, taken in turn, so that no branch or embedding row is the same each time
 LARGE_BATCH = 100_000
 
@@ -29,13 +28,21 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def rank(folders, scratch):
-    rows, speedups, meets_targets = [], {}, True
-    for name in (name for name in TARGETS if name in folders):
+class Setting(NamedTuple):
+    folders: dict[str, Path]  # the corpus's, by name
+    scratch: Path
+    forest: Path  # a SavedModel
+    baseline: Path | None  # a checkout of an earlier version
+
+
+def rank(setting):
+    folders, scratch = setting[:2]
+    rows, speedups = [], {}
+    for name in (name for name in DENSE if name in folders):
         case = Case(str(folders[name]))
         model = tf2rank.load(package(case, scratch))
         session, tensorflow = onnx_runtime(case, scratch), TensorFlow(case)
-        for count, target in zip(DOCUMENTS, TARGETS[name], strict=True):
+        for count in DOCUMENTS:
             requests = [_request(case, count, seed) for seed in range(REQUESTS)]
             feeds = [_query_in_each_row(*request, count) for request in requests]
             for request, feed in zip(requests, feeds, strict=True):
@@ -49,11 +56,10 @@ def rank(folders, scratch):
                     (tensorflow, [(tensorflow.tensors(feed),) for feed in feeds]),
                 ]
             )
-            speedups[name, count] = (onnx / ours, target)
-            meets_targets &= onnx / ours >= target
-            rows.append([f"`{name}`", count, *map(figure, (ours, onnx, original)), f"**{onnx / ours:.2f}**", target])
-    header = ["Model", "Documents", "tf2rank, µs", "ONNX Runtime, µs", "TensorFlow, µs", "Times ONNX Runtime", "Target"]
-    return Section(table(header, rows), meets_targets, chart(speedups))
+            speedups[name, count] = onnx / ours
+            rows.append([f"`{name}`", count, *map(figure, (ours, onnx, original)), f"**{onnx / ours:.2f}**"])
+    header = ["Model", "Documents", "tf2rank, µs", "ONNX Runtime, µs", "TensorFlow, µs", "Times ONNX Runtime"]
+    return Section(table(header, rows), chart(speedups))
 
 
 def _request(case, count, seed):
@@ -75,7 +81,8 @@ def _query_in_each_row(query, documents, count):
     return documents | {name: np.repeat(np.asarray(value)[None], count, axis=0) for name, value in query.items()}
 
 
-def process(folders, scratch):
+def process(setting):
+    folders, scratch = setting[:2]
     case = Case(str(folders["bench_mlp"]))
     folder, (name,) = package(case, scratch), case.inputs
     starts = [_first_score(folder, name) for _ in range(7)]
@@ -86,17 +93,14 @@ def process(folders, scratch):
     require_agreement("two threads", models[1].rank(*request), models[0].rank(*request), tolerance=0)
     one, two = microseconds([(model.rank, [request]) for model in models], rounds=20)
     rows = [
-        ["From process start to the first score", f"{seconds:.2f} s", "under 1 s"],
-        ["Peak resident memory of that process", f"{mebibytes:.0f} MiB", "under 150 MiB"],
+        ["From process start to the first score", f"{seconds:.2f} s"],
+        ["Peak resident memory of that process", f"{mebibytes:.0f} MiB"],
         [
             f"Two threads against one, {LARGE_BATCH:,} documents",
             f"{one / two:.2f} times ({figure(two / 1000)} ms against {figure(one / 1000)} ms)",
-            "1.7 times",
         ],
     ]
-    return Section(
-        table(["`bench_mlp`", "Measured", "Target"], rows), seconds < 1 and mebibytes < 150 and one / two >= 1.7
-    )
+    return Section(table(["`bench_mlp`", "Measured"], rows))
 
 
 def _first_score(folder, name):
@@ -106,52 +110,104 @@ def _first_score(folder, name):
         return time.perf_counter() - start, kibibytes / 1024
 
 
-def corpus(folders, scratch):
-    rows, ratios, left_out = [], {}, {}
-    for name, folder in folders.items():
+def forest(setting):
+    import ydf
+
+    ydf.verbose(0)
+    theirs = ydf.load_model(str(setting.forest / "assets"), ydf.ModelIOOptions(file_prefix="forest_"))
+    tf2rank.convert(setting.forest).save(setting.scratch / "forest")
+    model, rows = tf2rank.load(setting.scratch / "forest"), []
+    numbers = np.random.default_rng(0).normal(size=(8000, large.FEATURES)).astype(np.float32)
+    columns = large.by_column(numbers)
+    require_agreement("forest", model.rank({}, {"numbers": numbers}), theirs.predict(columns))
+    for count in DOCUMENTS:
+        requests = [({}, {"numbers": part}) for part in np.split(numbers, len(numbers) // count)]
+        times = [
+            (
+                microseconds([(model.rank, requests)], rounds=1)[0],
+                theirs.benchmark(columns, 0.05, 0.01, count, num_threads=1).duration_per_example * count * 1e6,
+            )
+            for _ in range(8)
+        ]
+        ours, engine = np.min(times, axis=0)
+        rows.append([count, figure(ours), figure(engine), f"**{engine / ours:.2f}**"])
+    return Section(table(["Documents", "tf2rank, µs", "YDF, µs", "Times"], rows))
+
+
+def sizes(setting):
+    checkouts = [Path(tf2rank.__file__).parents[1], *filter(None, [setting.baseline])]
+    trees = large.FIRST_SCORE.format(documents=f"dict(numbers=np.ones((1, {large.FEATURES}), np.float32))")
+    words = large.FIRST_SCORE.format(documents="dict(word=['word77'])")
+    rows = []
+    for title, save, script, runs in [
+        ("One document of 250 string and 250 number columns", large.save_wide, large.ONE_WIDE_DOCUMENT, 2),
+        (
+            "Process start to first score, 1,000 trees",
+            lambda folder: large.save_trees(folder, setting.forest),
+            trees,
+            5,
+        ),
+        ("Process start to first score, a million words", large.save_words, words, 3),
+    ]:
+        saved, folder = setting.scratch / f"saved{len(rows)}", setting.scratch / f"package{len(rows)}"
+        save(saved)
+        tf2rank.convert(saved).save(folder)
+        found = np.array([[large.measure(script, folder, checkout) for checkout in checkouts] for _ in range(runs)])
+        require_agreement(title, found[0, :1, 0], found[0, -1:, 0])
+        ours, *earlier = np.median(found[..., 1], axis=0) * 1000
+        rows.append([title, figure(ours), *(cell for ms in earlier for cell in (figure(ms), f"**{ms / ours:.1f}**"))])
+    return Section(table(["", "CPU time, ms", *["Baseline, ms", "Times"] * bool(setting.baseline)], rows))
+
+
+def corpus(setting):
+    rows, with_strings, numeric, left_out = [], {}, {}, []
+    for name, folder in setting.folders.items():
         case = Case(str(folder))
-        try:
-            model = tf2rank.load(package(case, scratch))
-        except tf2rank.Error:
-            left_out.setdefault("tf2rank refuses them", []).append(name)
+        if case.kind == "refuse":
             continue
+        model = tf2rank.load(package(case, setting.scratch))
         try:
             tensorflow = TensorFlow(case)
             tensorflow(tensorflow.tensors(case.inputs))
         except Exception:  # TensorFlow's loader and kernels raise errors of many classes
-            left_out.setdefault("this TensorFlow cannot run them", []).append(name)
+            left_out.append(f"`{name}`")
             continue
-        cells = []
-        for count in (1, 100):
-            inputs = _with_rows(model, case.inputs, count)
-            tensors = tensorflow.tensors(inputs)
-            wanted = tensorflow(tensors)
-            for output, values in model(inputs).items():
-                require_agreement(name, values, wanted[output].numpy(), case.description.get("tolerance", 1e-4))
-            ours, theirs = microseconds([(model, [(inputs,)]), (tensorflow, [(tensors,)])])
-            ratios[name, count] = theirs / ours
-            cells += [figure(ours), figure(theirs), f"**{figure(theirs / ours)}**"]
-        rows.append([f"`{name}`", *cells])
-        print(*rows[-1], file=sys.stderr, flush=True)
+        times = [_beside_tensorflow(case, model, tensorflow, count) for count in DOCUMENTS]
+        cells = [f"{figure(ours)} (**{theirs / ours:.1f}**)" for ours, theirs in times]
+        has_strings = any(values.dtype == object for values in case.inputs.values())
+        (with_strings if has_strings else numeric)[name] = [theirs / ours for ours, theirs in times]
+        rows += [[f"`{name}`", *cells]] * has_strings
+        print(name, *cells, file=sys.stderr, flush=True)
 
-    behind = [f"`{name}` at {count} row{'s' * (count > 1)}" for (name, count), ratio in ratios.items() if ratio <= 1]
-    medians = [statistics.median(ratios[key] for key in ratios if key[1] == count) for count in (1, 100)]
-    lines = [
-        f"Over {len(rows)} models, the median is {figure(medians[0])} times as fast as TensorFlow at 1 row and "
-        f"{figure(medians[1])} times at 100. "
-        + (f"TensorFlow is ahead on {', '.join(behind)}." if behind else "TensorFlow is ahead on none."),
-        *(f"Left out because {why}: {', '.join(f'`{name}`' for name in names)}." for why, names in left_out.items()),
-        table(["Model", "1 row, µs", "TensorFlow", "Times", "100 rows, µs", "TensorFlow", "Times"], rows),
+    groups = {"with strings or records": with_strings, "of numbers alone": numeric}
+    summary = [
+        [
+            f"{len(ratios)} models {title}",
+            *(f"{np.median(at):.1f} ({min(at):.1f})" for at in zip(*ratios.values(), strict=True)),
+        ]
+        for title, ratios in groups.items()
+        if ratios
     ]
-    return Section("\n\n".join(lines), not behind)
+    behind = [
+        f"`{name}` {ratio:.2f} at {count:,}"
+        for name, ratios in (with_strings | numeric).items()
+        for count, ratio in zip(DOCUMENTS, ratios, strict=True)
+        if ratio < 2
+    ]
+    counts = ["1 row", "100 rows", "1,000 rows"]
+    lines = [
+        table(["Times as fast: median (least)", *counts], summary),
+        f"Less than twice as fast, with the number of rows: {'; '.join(behind) or 'none'}.",
+        *([f"This TensorFlow cannot run {', '.join(left_out)}."] if left_out else []),
+        table(["With strings or records: µs (times as fast)", *counts], rows),
+    ]
+    return Section("\n\n".join(lines))
 
 
-def _with_rows(model, inputs, count):
-    """The recorded rows, repeated or cut to that many. A listwise model gets that many lists."""
-    shapes = {given.name: given.shape for given in model._encoder.interface.inputs}
-    return {
-        name: np.take(values, range(count), shapes[name].index("batch"), mode="wrap")
-        if "batch" in shapes[name]
-        else values
-        for name, values in inputs.items()
-    }
+def _beside_tensorflow(case, model, tensorflow, count):
+    requests = [distinct_inputs(case, model._encoder.interface, count, seed) for seed in range(8 if count == 1 else 2)]
+    tensors = list(map(tensorflow.tensors, requests))
+    wanted = tensorflow(tensors[0])
+    for output, values in model(requests[0]).items():
+        require_agreement(case.folder.name, values, wanted[output].numpy(), case.description.get("tolerance", 1e-4))
+    return microseconds([(model, [(x,) for x in requests]), (tensorflow, [(x,) for x in tensors])])

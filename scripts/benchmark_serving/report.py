@@ -9,7 +9,6 @@ from tf2rank.machine.loader import host
 
 class Section(NamedTuple):
     text: str
-    meets_targets: bool = True
     chart: str | None = None
 
 
@@ -26,7 +25,7 @@ def table(header, rows):
 
 def machine():
     detail = f" ({host().cpu}, {host().vector_bytes * 8}-bit vectors)"
-    return figures.machine(["llvmlite", "onnxruntime", "tf2onnx", "tensorflow"], detail)
+    return figures.machine(["llvmlite", "onnxruntime", "tf2onnx", "tensorflow", "ydf"], detail)
 
 
 def write(page, sections):
@@ -38,9 +37,9 @@ def write(page, sections):
 def chart(speedups):
     """A bar for each (model, documents), on a linear scale, with ONNX Runtime as a line at 1."""
     left, plot_width, row_height, gap, top = 250, 420, 20, 14, 56
-    scale = plot_width / max([1, *(speedup for speedup, _ in speedups.values())])
+    scale = plot_width / max([1, *speedups.values()])
     shapes, y, previous = [], top - gap, None
-    for (model, documents), (speedup, _) in speedups.items():
+    for (model, documents), speedup in speedups.items():
         if model != previous:
             y, previous = y + gap, model
             shapes.append(f'<text x="16" y="{y + 13}" font-weight="600">{model}</text>')

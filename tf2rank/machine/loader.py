@@ -56,8 +56,8 @@ def assembly(functions: Sequence[Function], target: Target) -> str:
 def built_in(address: int, owner: object) -> Callable[..., Any]:
     """The METH_FASTCALL function at this address as a Python function, whose `self` is the owner."""
     new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    function: Callable[..., Any]
-    function = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(_method_definition(address), owner, None)
+    definition = _method_definition(address)
+    function: Callable[..., Any] = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(definition, owner, None)
     return function
 
 

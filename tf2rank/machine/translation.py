@@ -240,8 +240,8 @@ class _Body:
                 return place.get()
             case ast.Subscript(array, ast.Slice(start, stop, None)):
                 view = self._value(array)
-                first = self._value(start) if start else code.number(0)
-                return view.part(first, self._value(stop) if stop else view.length)
+                lowest = self._value(start) if start else code.number(0)
+                return view.part(lowest, self._value(stop) if stop else view.length)
             case ast.Subscript(array, index):
                 return self._value(array).read(self._value(index))
             case ast.Call(ast.Name(name), arguments, []):

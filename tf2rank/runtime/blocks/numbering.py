@@ -58,7 +58,7 @@ class Numbering:
         without_empty = numbers.copy()
         without_empty[count] = NO_LABEL
         strings = pack(keys)
-        return strings and StringTable(strings), (numbers, without_empty)
+        return StringTable(strings) if strings else None, (numbers, without_empty)
 
     @cached_property
     def _of_integers(self) -> tuple[IntegerTable | None, Array]:
