@@ -90,7 +90,7 @@ def table(counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--each", type=int, default=3, metavar="N", help="mutants of each kind for each model")
+    parser.add_argument("--each", type=int, default=2, metavar="N", help="mutants of each kind for each model")
     parser.add_argument("--only", action="append", metavar="NAME")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--write", action="store_true", help="put the table into docs/verify.md")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 NUMBER = r"-?\d+\.\d+(?:e-?\d+)?"
+SEAMS = (" < 0.0001", " > -1.0")  # of a series near 0, and of a guard on an index: moving them changes nothing
 OPERATORS = {
     " + ": " - ",
     " - ": " + ",
@@ -102,6 +103,8 @@ def in_text(path, wirings, list_cap, random):
             continue
         for match in found(rf" [<>]=? ({NUMBER})|(?:min|max)\(\w+, ({NUMBER})\)"):
             number = float(match[match.lastindex])
+            if match[0] in SEAMS:
+                continue
             kind = "list cap" if number == list_cap and "check" in name else "threshold"
             yield mutant(kind, match.span(match.lastindex), repr(nudged(number, random)))
         for match in found(rf"(?<![<>=] )(?<![\w.-])({NUMBER})"):
@@ -163,7 +166,7 @@ def in_manifest(path, interface, random):
         return value + "1" if isinstance(value, str) else type(value)(nudged(value, random))
 
     for place, feature in enumerate(interface["features"]):
-        if values := feature.get("default", {}).get("values"):
+        if (values := feature.get("default", {}).get("values")) and not isinstance(values[0], dict):
             yield mutant("default", ("features", place, "default", "values", 0, other(values[0])))
     for place, step in enumerate(interface["steps"]):
         at, options = ("steps", place, "options"), step.get("options", {})
