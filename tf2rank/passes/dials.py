@@ -4,6 +4,7 @@ Every kind of explanation follows from that. The derivative with respect to a di
 its integral from 0 to 1 is the integrated gradient.
 
 A number moves in a straight line. An id, a string or a bucket cannot, so what was looked up with it moves instead.
+The mask, weights and length by which a list is averaged stay the row's, unless a baseline has its own.
 A tree moves from its mean value by the changes along the row's path, each on the dial of the field that was tested.
 """
 
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tf2rank.encoding.interface import Field, Form
+from tf2rank.encoding.interface import KEY, Field, Form
 from tf2rank.ir import build
 from tf2rank.ir.nodes import (
     Call,
@@ -31,8 +32,9 @@ from tf2rank.ir.nodes import (
     originating_in,
 )
 from tf2rank.ir.types import SCALAR
-from tf2rank.ir.walk import postorder, rebuilt
+from tf2rank.ir.walk import inputs_of, postorder, rebuilt
 from tf2rank.passes.gradient import differentiable_operands
+from tf2rank.passes.means import Means, find_means
 from tf2rank.passes.patterns import Product
 from tf2rank.passes.tree_paths import changes_along_path
 from tf2rank.passes.trees import Tree, seal_trees, unseal_trees
@@ -59,8 +61,9 @@ def baseline_name(field: str) -> str:
 
 def with_dials(score: Node, fields: Sequence[Field], has_baseline: bool) -> Dialled:
     """With `has_baseline`, the score also reads each field's `baseline_name`. Otherwise the baseline is zeros."""
-    dialler = _Dialler(fields, has_baseline)
     [sealed] = seal_trees([score])
+    means = find_means(sealed, {field.name: field for field in fields})
+    dialler = _Dialler(fields, has_baseline, Means(means.ids) if has_baseline else means)
     for node in postorder([sealed]):
         with originating_in(node.origin):
             dialler.visit(node)
@@ -72,8 +75,16 @@ def _union(left: Node, right: Node) -> Node:
     return Merge([left, right], Parameter(0) + Parameter(1)) if left.type.mapped else left + right
 
 
+def _reads_table(node: Node) -> bool:
+    is_product = isinstance(node, Call) and node.function == "*"
+    return is_product and any(table.side == Side.CONSTANT and table.type.mapped for table in node.operands)
+
+
 class _Dialler:
-    def __init__(self, fields: Sequence[Field], has_baseline: bool) -> None:
+    def __init__(self, fields: Sequence[Field], has_baseline: bool, means: Means) -> None:
+        self.means = means
+        self._weights = {node.name for node in means.weights if isinstance(node, Input)}
+        self._ids = {node.name for node in means.ids if isinstance(node, Input)}
         self.fields = {field.name: field for field in fields}
         self.has_baseline = has_baseline
         self.dials: dict[str, Input] = {}
@@ -92,6 +103,8 @@ class _Dialler:
         smooth = differentiable_operands(node)
         if isinstance(node, Input):
             self._visit_input(node)
+        elif node in self.means.weights:
+            self.still.add(node)
         elif isinstance(node, Tree) and (len(self.sources[node]) > 1 or node.is_trained()):
             self.moving[node] = self._tree(node)
         elif self._is_lookup(node, smooth):
@@ -99,14 +112,36 @@ class _Dialler:
         elif all(o in self.still or o.side == Side.CONSTANT or self._is_discrete(o, smooth) for o in node.operands):
             self.still.add(node)
         else:
-            operands = [self.turned(o) if o in smooth else self._in_jumps(o) for o in node.operands]
-            self.moving[node] = rebuilt(node, operands)
+            operands = [self._operand(node, o) if o in smooth else self._in_jumps(o) for o in node.operands]
+            if node in self.means.by_length:
+                operands[-1] = node.operands[-1]
+            self.moving[node] = self._with_labels(node, rebuilt(node, operands))
+
+    def _operand(self, node: Node, operand: Node) -> Node:
+        """From a baseline's labels to the row's, those that are about to be weighted can move in a straight line."""
+        is_weighted = isinstance(node, Call) and node.function == "*" and operand in self.still
+        if self.has_baseline and is_weighted and KEY in operand.type.mapped:
+            return self._between(operand, self._dial(self.sources[operand]))
+        return self.turned(operand)
+
+    def _with_labels(self, node: Node, moving: Node) -> Node:
+        """Labels that were weighted before they met their table are a lookup all the same."""
+        if self.has_baseline or not _reads_table(node):
+            return moving
+        dialled = inputs_of([moving])
+        labels = frozenset(
+            source
+            for source in self.sources[node]
+            if self.fields[source.field].form not in (Form.DENSE, Form.LIST)
+            and self.dials[source.field].name not in dialled
+        )
+        return moving * self._dial(labels) if labels else moving
 
     def _visit_input(self, node: Input) -> None:
         field = self.fields[node.name]
         dial_type = node.type.decayed() if field.form is Form.DENSE else SCALAR
         dial = self.dials.setdefault(node.name, Input(f"dial({node.name})", dial_type))
-        if field.form in (Form.DENSE, Form.LIST):
+        if field.form in (Form.DENSE, Form.LIST) and node.name not in self._ids | self._weights:
             self.moving[node] = self._between(node, dial)
         else:
             self.still.add(node)
@@ -124,7 +159,9 @@ class _Dialler:
     def _is_discrete(self, operand: Node, smooth: Sequence[Node]) -> bool:
         """Whether this is an id or the like that the node does not follow smoothly."""
         fields = (self.fields[source.field] for source in self.sources[operand])
-        return operand not in smooth and all(not field.step.dtype.startswith("float") for field in fields)
+        return operand not in smooth and all(
+            field.name in self._ids or "float" not in field.step.dtype for field in fields
+        )
 
     def _is_lookup(self, node: Node, smooth: Sequence[Node]) -> bool:
         if any(operand in self.moving for operand in smooth):
@@ -136,8 +173,8 @@ class _Dialler:
                 return True
             case Slice(operands=(table, *_)):
                 return table.side == Side.CONSTANT
-            case Call("*", operands):
-                return any(table.side == Side.CONSTANT and table.type.mapped for table in operands)
+            case Call("*", _):
+                return _reads_table(node)
             case Call("==", operands):
                 return any(counting.side == Side.CONSTANT and counting.type.indexed for counting in operands)
         return False
@@ -190,6 +227,7 @@ class _Dialler:
 
     def _dial(self, sources: _Sources) -> Node:
         """What several fields or cells decide together, they share evenly."""
+        sources = frozenset(source for source in sources if source.field not in self._weights) or sources
         if sources not in self._dial_of:
             dials: list[Node] = []
             for field, cell in sorted(sources):
