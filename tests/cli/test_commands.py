@@ -163,3 +163,25 @@ def test_a_stateless_models_names_are_in_lower_case(tmp_path):
     run("convert", RANKER.saved, "--stateless", "--name", "MyRanker", "-o", tmp_path)
     assert "function myranker_score()" in (tmp_path / "models/myranker.model").read_text()
     assert run("score", tmp_path, RANKER.folder / "inputs.npz", "--name", "MyRanker").stdout
+
+
+def test_commands_take_several_files(app, rows):
+    header, *scores = run("score", app, rows).stdout.splitlines()
+    assert run("score", app, rows, rows).stdout.splitlines() == [header, *scores, *scores]
+    explained = run("explain", app, rows, rows, "--json").stdout.splitlines()
+    assert [json.loads(line)["row"] for line in explained] == list(range(2 * len(scores)))
+    ids = [json.loads(line)["put"] for line in run("encode", app, rows, rows).stdout.splitlines()]
+    assert ids == [f"id:doc:doc::{number + 1}" for number in range(2 * len(scores))]
+    assert f"{len(scores)} rows have a repeated id" in run("encode", app, rows, rows, "--id", "id").stderr
+    assert f"all {2 * len(scores)} rows" in run("verify", RANKER.saved, "--inputs", rows, "--inputs", rows).stdout
+
+
+def test_threads_change_nothing_in_a_feed(app, tmp_path):
+    items = np.random.default_rng(0).normal(size=(12_000, 12)).astype(np.float32)
+    np.savez(tmp_path / "items.npz", item=items)
+    (tmp_path / "bad.csv").write_text("item\n1 2\n")
+    arguments = ("encode", app, tmp_path / "items.npz", tmp_path / "bad.csv")
+    feed = run(*arguments, "--threads", 3, status=2).stdout
+    assert feed == run(*arguments, status=2).stdout
+    written = [json.loads(line)["fields"]["item"]["values"] for line in feed.splitlines()]
+    np.testing.assert_array_equal(np.array(written, np.float32), items)

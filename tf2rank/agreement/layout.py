@@ -61,7 +61,7 @@ class Layout:
         # others go unread: they get a value that would show.
         read = {(feature.source, feature.key or feature.name) for feature in interface.features}
         unread = {(f.source, f.key or f.name): f for f in parsed if (f.source or f.name) in inputs}
-        self._unread = [f for key, f in unread.items() if key not in read and (f.required or not f.is_list)]
+        self._unread = [f for key, f in unread.items() if key not in read]
         self._reader = Reader(interface)
         self._call = partial(Call, interface.inputs, self.batch_size)
         self._writer = Encoder(replace(interface, features=(*interface.features, *self._unread), fields=(), outputs=()))
@@ -174,7 +174,7 @@ def _entries(feature: Feature, batch: Batch) -> list[Array]:
 
 
 def _stand_in(feature: Feature) -> Array:
-    shape = (0, *feature.shape) if feature.is_list else feature.shape
+    shape = (1, *feature.shape) if feature.is_list else feature.shape
     return np.full(shape, b"1" if feature.dtype == "string" else 1, DTYPES[feature.dtype])
 
 

@@ -103,7 +103,8 @@ def verify(
             for sink in subject.endpoints.sinks
         }
         if op_libraries and expected is None:
-            load_op_libraries([op_libraries] if isinstance(op_libraries, str | Path) else op_libraries)
+            libraries = [op_libraries] if isinstance(op_libraries, str | Path) else op_libraries
+            load_op_libraries([as_path(library, "each of op_libraries=") for library in libraries])
         if hits is not None:
             served = check_hits(described(saved_model), subject, hits, tolerances, strict, progress)
             return replace(served, package=str(label))

@@ -4,15 +4,18 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from tf2rank import limits
-from tf2rank.datafiles.chunks import Chunk, Layout, Request, to_chunks
+from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, to_chunks
 from tf2rank.datafiles.columns import JSON_ERRORS, MINUS_ZERO, decode_json, flattened
+from tf2rank.datafiles.json_columns import JsonColumns
 from tf2rank.datafiles.nested import Objects
 from tf2rank.datafiles.responses import is_from_vespa, read_responses
 from tf2rank.datafiles.signature import Whole, read_arrays
@@ -23,6 +26,7 @@ from tf2rank.errors import InputError
 _SPACE = re.compile(r"[\s\x1a\x1e\ufeff]*")
 _COLON = re.compile(r"\\u003[aA]")
 _READ_CHARACTERS = 1 << 18
+_STRETCH = (1 << 16, 1 << 22)  # the characters that are worth Arrow's while, and after which no more are read for it
 _LONGEST_TOKEN = 16  # an error nearer than this to the end of what has been read may just be a token cut in two
 
 
@@ -40,7 +44,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 class _Values:
     """Reads one JSON value after another, holding little more than one in memory."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, chunk_rows: int) -> None:
+        self.chunk_rows = chunk_rows
+        self.columns: JsonColumns | None = None
         self._stream = source.text()
         self._decoder = json.JSONDecoder(
             parse_int=str, parse_float=str, parse_constant=float, object_pairs_hook=_without_repeats, strict=False
@@ -97,23 +103,32 @@ class _Values:
             has_more = self._read_more()
 
     def _whole_lines(self) -> Iterator[tuple[int, Any]] | None:
-        """The quick way: all complete lines in hand at once, if each is one value in strict JSON."""
-        end = self._text.rfind("\n", self._position)
-        if end < 0 or not self._may_be_lines:
+        """The quick ways: all complete lines in hand at once, if each is one value in strict JSON."""
+        if not self._may_be_lines:
             return None
-        self._may_be_lines, text = False, self._text[self._position : end]
+        columns = self.columns if self.columns and self.columns.is_worth_trying() else None
+        while columns and len(self._text) < _STRETCH[1] and self._text.count("\n", self._position) < self.chunk_rows:
+            if not self._read_more():
+                break
+        end = self._text.rfind("\n", self._position)
+        self._may_be_lines, text, first = False, self._text[self._position : max(end, 0)], self.line
+        if not text or any(text[found.end() : found.end() + 1] in " ,]}\t\r" for found in MINUS_ZERO.finditer(text)):
+            return None
+        if columns and len(text) > _STRETCH[0] and (blocks := columns.blocks(text, first)):
+            self._advance(end)
+            self._may_be_lines = True
+            return ((first, block) for block in blocks)
         try:
             values = list(map(decode_json, text.split("\n")))
-            has_repeats = msgspec.json.encode(values).count(b":") != text.count(":") or _COLON.search(text)
+            if msgspec.json.encode(values).count(b":") != text.count(":") or _COLON.search(text):
+                return None  # a key may be there twice
         except JSON_ERRORS:
             return None
-        if has_repeats or any(text[found.end() : found.end() + 1] in " ,]}" for found in MINUS_ZERO.finditer(text)):
-            return None
-        first = self.line
         self._advance(end)
         return enumerate(values, first)
 
     def in_sequence(self) -> Iterator[tuple[int, Any]]:
+        """Once `columns` is set, a value may be a whole Block."""
         while self.peek():
             yield from self._whole_lines() or [self.value()]
             self.skip(",")
@@ -129,7 +144,7 @@ class _Values:
 
 
 def read_json(source: Source, request: Request) -> Iterator[Chunk]:
-    values = _Values(source)
+    values = _Values(source, request.chunk_rows)
     is_array = values.peek() == "["
     rows = values.in_array() if is_array else values.in_sequence()
     first = list(islice(rows, 2))
@@ -137,7 +152,14 @@ def read_json(source: Source, request: Request) -> Iterator[Chunk]:
         return to_chunks(read_responses(chain(first, rows), request), request)
     if not is_array and len(first) == 1 and isinstance(first[0][1], dict):
         return _read_lone_object(first[0][1], request)
-    return to_chunks(Objects(request).blocks(chain(first, rows)), request)
+    values.columns = JsonColumns(request)
+    return to_chunks(_blocks(chain(first, rows), Objects(request)), request)
+
+
+def _blocks(values: Iterator[tuple[int, Any]], objects: Objects) -> Iterator[Block]:
+    for are_blocks, run in groupby(values, lambda value: type(value[1]) is Block):
+        as_blocks = partial(map, itemgetter(1)) if are_blocks else objects.blocks
+        yield from as_blocks(run)
 
 
 def _read_lone_object(members: dict[str, Any], request: Request) -> Iterator[Chunk]:

@@ -19,11 +19,11 @@ class Spellings:
         self._request = request
         self._lists = {feature.name for feature in request.features if feature.is_list}
         self._sources = lru_cache(1 << 10)(self._sources_of)
-        self._is_settled = lru_cache(1 << 4)(self._has_one_reading)
+        self.is_settled = lru_cache(1 << 4)(self._has_one_reading)
 
     def block(self, rows: Sequence[Row], lines: Sequence[int] | None = None) -> Block:
         block = keyed_block(rows, lines)
-        if self._is_settled(tuple(block.names)):
+        if self.is_settled(tuple(block.names)):
             return block
         return replace(keyed_block(list(map(self.named, rows)), lines), is_named=True)
 

@@ -11,7 +11,7 @@ from tf2rank.datafiles import Chunk, Paths, read_rows
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.model import Model
-from tf2rank.streaming.lines import Progress, Warn, located
+from tf2rank.streaming.lines import Progress, Warn, chunk_rows, located
 from tf2rank.vespa.application.feeder import Feed
 from tf2rank.vespa.application.updates import features_to_read
 
@@ -58,7 +58,15 @@ def _one_side(
         what, hint = ("query", "name them with --query") if side == Side.QUERY else ("document", "try --queries")
         raise InputError(f"the model has no {what} features to encode; {hint}")
     features = features_to_read(model._package, features, is_update)
-    return read_rows(paths, model._package.interface, features=features, keep=keep, progress=progress, warn=warn)
+    return read_rows(
+        paths,
+        model._package.interface,
+        features=features,
+        keep=keep,
+        chunk_rows=chunk_rows(features),
+        progress=progress,
+        warn=warn,
+    )
 
 
 def _in_order(work: Callable[[Chunk], _Result], chunks: Iterable[Chunk], threads: int) -> Iterator[_Result]:

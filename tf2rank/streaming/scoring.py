@@ -13,9 +13,7 @@ from tf2rank.ir.decimals import as_doubles
 from tf2rank.ir.tensor import Array
 from tf2rank.model import Model
 from tf2rank.replay import HitReader
-from tf2rank.streaming.lines import Progress, Warn, located
-
-_CELLS_AT_ONCE, _ROWS_AT_ONCE = 1 << 18, (2048, 16384)
+from tf2rank.streaming.lines import Progress, Warn, chunk_rows, located
 
 
 def write_scores(
@@ -28,7 +26,7 @@ def write_scores(
     warn: Warn = lambda message: None,
 ) -> None:
     writer, reader, interface = CsvWriter(out), HitReader(model), model._package.interface
-    size = int(np.clip(_CELLS_AT_ONCE // (sum(feature.width for feature in interface.features) or 1), *_ROWS_AT_ONCE))
+    size = chunk_rows(interface.features)
     for chunk in read_rows(
         paths, interface, keep=keep, chunk_rows=size, progress=progress, logged=reader.wanted(), warn=warn
     ):

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tf2rank.errors import InputError
@@ -19,6 +21,24 @@ from tf2rank.vespa.package.fields import Source, Wiring
 from tf2rank.vespa.package.package import Package
 
 TARGET_HITS = 100
+
+
+class Put(msgspec.Struct, gc=False):
+    """It replaces a whole document. Structs are much quicker to make and to write than dicts."""
+
+    put: str
+    fields: Any
+
+
+class Update(msgspec.Struct, gc=False):
+    """It keeps all of a document but these fields."""
+
+    update: str
+    fields: Any
+
+
+class _Assignment(msgspec.Struct, gc=False):
+    assign: Any
 
 
 def document_fields(package: Package) -> list[str]:
@@ -36,7 +56,7 @@ def query_fields(package: Package) -> list[str]:
 def feed_documents(package: Package, fields: Mapping[str, Rows], ids: Iterable[object]) -> Iterator[dict[str, Any]]:
     """A put for each id. An id is a whole document id, or else its last part."""
     whole = Ids(package.schema).whole(ids)
-    return iter(puts(document_values(package, fields, len(whole)), whole))
+    return map(msgspec.to_builtins, puts(document_values(package, fields, len(whole)), whole))
 
 
 def document_values(
@@ -52,26 +72,28 @@ def document_values(
     return values
 
 
-def puts(values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[dict[str, Any]]:
-    """Each replaces a whole document."""
-    return [{"put": at, "fields": fields} for at, fields in zip(ids, _objects(values, len(ids)), strict=True)]
+def puts(values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[Put]:
+    return list(map(Put, ids, _objects(values, len(ids))))
 
 
-def updates(values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[dict[str, Any]]:
-    """Each keeps all of a document but these fields. A missing value clears its field, lest an old one stay."""
-    assigned = {name: [{"assign": value} for value in column] for name, column in values.items()}
-    return [{"update": at, "fields": fields} for at, fields in zip(ids, _objects(assigned, len(ids)), strict=True)]
+def updates(values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[Update]:
+    """A missing value clears its field, lest an old one stay."""
+    assigned = {name: list(map(_Assignment, column)) for name, column in values.items()}
+    return list(map(Update, ids, _objects(assigned, len(ids))))
 
 
-def _objects(columns: Mapping[str, list[Any]], row_count: int) -> list[dict[str, Any]]:
-    """One for each row, without the values that are None."""
-    rows = zip(*columns.values(), strict=True) if columns else repeat((), row_count)
-    objects: list[dict[str, Any]] = list(map(dict, map(zip, repeat(tuple(columns)), rows)))
-    for name, column in columns.items():
-        if None in column:
-            for members in (members for members in objects if members[name] is None):
-                del members[name]
-    return objects
+def _objects(columns: Mapping[str, list[Any]], row_count: int) -> Iterator[msgspec.Struct]:
+    """One for each row. Values that are None are left out of its JSON."""
+    kind = _object_type(tuple(columns))
+    return map(kind, *columns.values()) if columns else repeat(kind(), row_count)
+
+
+@lru_cache(16)
+def _object_type(keys: tuple[str, ...]) -> type[msgspec.Struct]:
+    names = {f"member{number}": key for number, key in enumerate(keys)}
+    return msgspec.defstruct(
+        "Members", [(name, Any, None) for name in names], rename=names, omit_defaults=True, gc=False
+    )
 
 
 def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None = None) -> Iterator[dict[str, Any]]:
@@ -95,7 +117,7 @@ def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None 
     # Without model.restrict, another schema's profile of the same name can make Vespa refuse the inputs.
     yql = f"select * from {package.schema} where {condition}"
     body = {"yql": yql, "model.restrict": package.schema, "ranking.profile": package.name}
-    yield from ({**body, **inputs} for inputs in _objects(values, row_count))
+    yield from ({**body, **msgspec.to_builtins(inputs)} for inputs in _objects(values, row_count))
 
 
 def _fed(package: Package, in_query: bool) -> list[tuple[Wiring, Source]]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import count, islice
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from tf2rank.encoding.encoder import Batch, Encoder
@@ -15,7 +16,16 @@ from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.walk import inputs_of
-from tf2rank.vespa.application.feed import document_fields, document_values, puts, queries, query_fields, updates
+from tf2rank.vespa.application.feed import (
+    Put,
+    Update,
+    document_fields,
+    document_values,
+    puts,
+    queries,
+    query_fields,
+    updates,
+)
 from tf2rank.vespa.application.ids import Ids
 from tf2rank.vespa.application.updates import as_given, not_given, require_whole_numbers, with_defaults, without_marks
 from tf2rank.vespa.package.package import Package
@@ -27,8 +37,8 @@ class Feed(NamedTuple):
     erased: list[str]  # fields that the schema has gained, and that puts which nobody asked for would clear
     emptied: set[str]  # fields that were given an empty string, where the model has another default
 
-    def operations(self, values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[dict[str, Any]]:
-        return (updates if self.is_update else puts)(values, ids)
+    def operations(self, values: Mapping[str, list[Any]], ids: Sequence[str]) -> list[Put] | list[Update]:
+        return updates(values, ids) if self.is_update else puts(values, ids)
 
     @property
     def warnings(self) -> list[str]:
@@ -74,7 +84,7 @@ class Feeder:
         ids = list(islice(ids, row_count)) if isinstance(ids, count) else list(plain(ids))
         if len(ids) != row_count:
             raise InputError(f"there are {row_count} documents and {len(ids)} ids; give one id for each")
-        return feed.operations(values, feed.ids.whole(ids))
+        return list(msgspec.to_builtins(feed.operations(values, feed.ids.whole(ids))))
 
     def values(self, feed: Feed, documents: Any) -> tuple[dict[str, list[Any]], int]:
         """By Vespa's field, each document's value; and their number. Threads may share this part of the work."""
