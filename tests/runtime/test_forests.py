@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from tests.runtime.support import assert_agrees, given, schedule_of
+from tests.runtime.support import assert_agrees, given, schedule_of, targets
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.runtime import CompiledPlan
 from tf2rank.runtime.kernels import Forest
 
 VALUES = [-math.inf, -2, -0.0, 0, 0.5, 1, math.nextafter(1, 2), 2, 3, 7, 1e30, math.inf, math.nan]
@@ -61,3 +62,28 @@ def test_a_tree_may_test_another_and_be_of_any_depth():
     for bound in range(20):
         outer = ir.If(inner > bound * 150, ir.Number(bound), outer)
     assert_agrees([outer, inner], {"x": np.array([-5, 17.5, 2998.5, 5000, math.nan])}, tolerance=0)
+
+
+FLOATS = np.float32(
+    [-math.inf, -3e38, -2, -1e-45, -0.0, 0, 0.1, np.nextafter(np.float32(0.1), 0), 1, math.inf, math.nan]
+)
+THRESHOLDS = [*FLOATS.tolist(), 0.1, 1e-60, -1e300, 1e300, math.nextafter(1, 2)]
+
+
+def comparing_tree(generator, depth):
+    if depth == 0 or generator.random() < 0.15:
+        return ir.Number(generator.random())
+    feature = generator.choice(FEATURES)
+    test = ir.Call(generator.choice(["<", "<=", ">", ">="]), feature, ir.Number(generator.choice(THRESHOLDS)))
+    test = generator.choice([test, test, ir.Call("!", test), ir.Call("||", ir.Call("isNan", feature), test)])
+    return ir.If(test, comparing_tree(generator, depth - 1), comparing_tree(generator, depth - 1))
+
+
+@pytest.mark.parametrize("target", targets())
+def test_a_sweep_gives_what_a_walk_gives(target):
+    generator, choose = random.Random(0), np.random.default_rng(0).choice
+    roots = [functools.reduce(operator.add, [comparing_tree(generator, 3) for _ in range(45)])]
+    assert any(getattr(step.kernel, "sweeps", False) for step in schedule_of(roots).tile_steps)
+    rows = {name: choose(FLOATS, shape).astype(float) for name, shape in {"x": 423, "q": 423, "v": (423, 2)}.items()}
+    rows["x"][[130, 250]] = 0.1, math.nextafter(1, 2)  # no floats, so their blocks are walked
+    assert_agrees(roots, rows, tolerance=0, plan=CompiledPlan(roots, target=targets()[target]))

@@ -1,4 +1,5 @@
-"""Hands a caller's arrays straight to machine code, where the encoder would do nothing to them but change their dtype.
+"""Hands a caller's arrays straight to machine code, where the encoder would do nothing to them but change their dtype
+or look them up as labels.
 
 The encoder stays the judge of what is valid. It sees each layout (names, dtypes and shapes) once, and a function is
 compiled for that layout. Whatever such a function turns down, the caller sends the general way.
@@ -13,7 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tf2rank.encoding.interface import Field, Form, Interface
+from tf2rank.encoding.arrays import flat_array
+from tf2rank.encoding.column import DTYPES
+from tf2rank.encoding.interface import Field, Interface
 from tf2rank.errors import Error
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
@@ -45,11 +48,9 @@ def direct_for(
 ) -> Direct | None:
     """None unless the plan is all machine code, and reads only features as they are."""
     fields = {field.name: field for field in interface.fields}
-    if any(isinstance(node, LabelPlace) for node in plan.inputs):
-        return None
-    read = {node: fields[node.name] for node in plan.inputs}
+    read = {node: fields[node.field if isinstance(node, LabelPlace) else node.name] for node in plan.inputs}
     is_compiled = all(stage.engine == Engine.MACHINE_CODE or not stage.given for stage in plan.stages)
-    is_plain = all(field.form is Form.DENSE and field.step.op == "feature" for field in read.values())
+    is_plain = all(not node.type.mapped and field.step.op == "feature" for node, field in read.items())
     if not (is_compiled and is_plain and results and all(result.dtype in KINDS for result in results)):
         return None
     dtypes = {feature.name: feature.dtype for feature in interface.features}
@@ -72,6 +73,10 @@ class Direct:
         self._functions: dict[_Layout, NativeFunction] = {}
 
     def with_other_layout(self, *dicts: Mapping[str, Any]) -> list[Array] | None:
+        if (arrays := self._from_lists(dicts)) is not None:
+            dicts = arrays
+            if results := self.latest(*dicts):
+                return results
         layout = self._layout(dicts)
         if not layout:
             return None
@@ -88,6 +93,20 @@ class Direct:
             return None
         self.latest = function
         return function(*dicts)
+
+    def _from_lists(self, dicts: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any], ...] | None:
+        """With arrays for flat lists and for a query's single values. None if there are none, or if one will not do."""
+        converted, is_changed = tuple(dict(values) for values in dicts if type(values) is dict), False
+        for holder, values in enumerate(converted if len(converted) == len(dicts) else ()):
+            has_rows = holder == len(dicts) - 1
+            for name, value in values.items():
+                if type(value) is list or (type(value) in (str, bytes, int, float) and not has_rows):
+                    dtype, is_list = self.feature_dtypes.get(name), type(value) is list
+                    array = flat_array(value if is_list else [value], DTYPES[dtype]) if dtype else None
+                    if array is None:
+                        return None
+                    values[name], is_changed = array if is_list else array.reshape(()), True
+        return converted if is_changed else None
 
     def _layout(self, dicts: Sequence[Mapping[str, Any]]) -> _Layout | None:
         arguments = []
@@ -110,10 +129,15 @@ class Direct:
         arguments = {argument.key: argument for argument in layout}
         sources: dict[ir.Node, Argument] = {}
         requirements = list(self.checks)
+        labels: list[tuple[Argument, LabelPlace]] = []
         for node, field in self.fields.items():
             argument = arguments.get(field.step.options["name"])
             if argument is None or not _fits(argument, field):
                 return _declines
+            if isinstance(node, LabelPlace):
+                labels.append((argument, node))
+                sources[node] = Argument(argument.holder, node, "float64", argument.shape)
+                continue
             sources[node] = argument
             if limit := _limit(argument, field):
                 requirements.append(ir.Reduce(ir.Call("fabs", node), "max") < limit)
@@ -121,14 +145,42 @@ class Direct:
             _converts(arguments[name].dtype, dtype) for name, dtype in self.feature_dtypes.items() if name in arguments
         ):
             return _declines
-        signature = Signature(layout, sources, self.results, requirements, holders)
-        return compile_function(signature, self.threads)
+        strings = {name for name, dtype in self.feature_dtypes.items() if dtype == "string" and name in arguments}
+        if strings - {argument.key for argument, _ in labels}:  # nothing would check that they are strings
+            return _declines
+        signature = Signature(
+            [*layout, *(sources[node] for _, node in labels)], sources, self.results, requirements, holders
+        )
+        function = compile_function(signature, self.threads)
+        return _with_labels(function, labels) if labels else function
+
+
+def _with_labels(function: NativeFunction, labels: Sequence[tuple[Argument, LabelPlace]]) -> NativeFunction:
+    """Adds the places of the labels to the dicts. The function then checks their shapes with all the others."""
+    finders = [
+        (given.holder, given.key, np.dtype(given.dtype), node, node.numbering.find_given) for given, node in labels
+    ]
+
+    def call(*dicts: Any) -> list[Array] | None:
+        if any(type(values) is not dict for values in dicts):
+            return None
+        copies = list(map(dict, dicts))
+        for holder, name, dtype, node, find in finders:
+            values = copies[holder].get(name)
+            if not (type(values) is np.ndarray or type(values) is dtype.type) or values.dtype is not dtype:
+                return None
+            copies[holder][node] = places = find(values)
+            if places is None:
+                return None
+        return function(*copies)
+
+    return call
 
 
 def _converts(given: str, wanted: str) -> bool:
     """Whether the encoder's conversion is a plain cast."""
     widens = wanted in ("float32", "float64") or (given, wanted) == ("int32", "int64")
-    return given in KINDS and (given == wanted or widens)
+    return (given, wanted) == ("object", "string") or (given in KINDS and (given == wanted or widens))
 
 
 def _fits(argument: Argument, field: Field) -> bool:

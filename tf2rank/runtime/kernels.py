@@ -64,9 +64,13 @@ class Product(NamedTuple):
 
 
 class Forest(NamedTuple):
-    """Sums trees. The arguments are the sums, the features, and the tables of `lowering.forests`."""
+    """Sums trees. The arguments are the sums, the features, and the tables of `lowering.forests`.
+
+    If it sweeps, they go on with room for the features as floats, and the tables of `lowering.sweeps`.
+    """
 
     has_sets: bool
+    sweeps: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,7 @@ TREES_AT_ONCE = 8  # walked in step, so that the processor overlaps their loads
 # number whose byte is set at `members` + feature - low. A leaf leads to itself and has its value in `low`.
 # `feature`, `yes` and `no` are offsets in bytes.
 TREE_NODE = [("low", "f8"), ("high", "f8"), ("feature", "i4"), ("members", "i4"), ("no", "i4"), ("yes", "i4")]
+
+# A test of a sweep: where the leaf `held` is held and the feature, with its sign flipped by `sign`, is at least the
+# threshold, the leaf `passed` is held from then on.
+SWEEP_TEST = [("feature", "i4"), ("sign", "i4"), ("threshold", "f4"), ("held", "i4"), ("passed", "i4")]

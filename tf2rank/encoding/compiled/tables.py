@@ -7,7 +7,18 @@ import numpy as np
 from tf2rank.encoding.compiled.strings import INT64, string_at
 from tf2rank.encoding.packed import LENGTH_MASK, SPAN_SHIFT, Packed
 from tf2rank.ir.tensor import Array
-from tf2rank.machine.routines import Bytes, Ints, OutInts, Routine, load32, load64
+from tf2rank.machine.routines import (
+    Bytes,
+    Doubles,
+    Ints,
+    Objects,
+    OutDoubles,
+    OutInts,
+    Routine,
+    load32,
+    load64,
+    text_at,
+)
 
 _ODD = 0x9E3779B97F4A7C15
 
@@ -70,6 +81,16 @@ def _index_strings(data: Bytes, keys: Ints, slots: OutInts) -> int:
 def _find_strings(data: Bytes, spans: Ints, key_data: Bytes, keys: Ints, slots: Ints, places: OutInts) -> int:
     for index in range(len(spans)):
         places[index] = place_of(string_at(data, spans[index]), key_data, keys, slots)
+    return 0
+
+
+@Routine
+def number_objects(objects: Objects, data: Bytes, keys: Ints, slots: Ints, numbers: Doubles, found: OutDoubles) -> int:
+    """For each string, the number at its place in a `StringTable`, or else the last one."""
+    for index in range(len(objects)):
+        text, _ = text_at(objects, index)
+        place = place_of(text, data, keys, slots)
+        found[index] = numbers[len(keys) if place < 0 else place]
     return 0
 
 

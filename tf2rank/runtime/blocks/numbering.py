@@ -9,7 +9,7 @@ import numpy as np
 
 from tf2rank.encoding.column import OBJECT, Column
 from tf2rank.encoding.compiled.strings import pack, packed
-from tf2rank.encoding.compiled.tables import IntegerTable, StringTable
+from tf2rank.encoding.compiled.tables import IntegerTable, StringTable, number_objects
 from tf2rank.encoding.labels import indirect_labels, to_labels
 from tf2rank.encoding.packed import Packed
 from tf2rank.ir.tensor import Array
@@ -46,6 +46,13 @@ class Numbering:
             return places.take(integers.find(column.values).ravel())
         # The first and last entries are -1. A sum that overflows is negative, and so is clipped like one below 0.
         return places.take(np.add(column.values.ravel(), 1, dtype=np.int64), mode="clip")
+
+    def find_given(self, values: Array) -> Array | None:
+        """As `find_values` with `drops_empty`, for a caller's integers, or objects that need not be strings."""
+        if values.dtype is not OBJECT:
+            return self.find_values(Column(values)).reshape(values.shape)
+        (table, (_, numbers)), found = self._of_strings, np.empty(values.shape)
+        return found if table and number_objects.run(values, *table.arrays, numbers, found) == 0 else None
 
     @cached_property
     def _of_strings(self) -> tuple[StringTable | None, tuple[Array, Array]]:

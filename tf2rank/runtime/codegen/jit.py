@@ -53,7 +53,7 @@ def _function(kernel: Kernel, target: Target, name: str) -> Function:
         case Product():
             write_product(code, kernel, target)
         case Forest():
-            write_forest(code, kernel)
+            write_forest(code, kernel, target)
         case Require():
             write_require(code)
     return code

@@ -26,6 +26,7 @@ class Tables(NamedTuple):
     members: Array
     groups: Array  # how many features, how many groups of trees, and for each group its depth and its roots
     visits: int  # of nodes, for each row
+    roots: Array  # the number of each tree's first node, with the empty trees that fill the last group
 
 
 class ForestSum(ir.Node):
@@ -121,7 +122,9 @@ class _Builder:
         index = np.append([len(self._features), len(groups)], np.hstack([depths, groups * _NODE_BYTES]))
         nodes = np.array(self._entries, TREE_NODE).view(np.int64)
         members = np.frombuffer(self._members, bool)
-        return ForestSum(self._features, Tables(nodes, members, index, int(depths.sum()) * TREES_AT_ONCE))
+        return ForestSum(
+            self._features, Tables(nodes, members, index, int(depths.sum()) * TREES_AT_ONCE, groups.ravel())
+        )
 
     def _leaf(self, value: float) -> int:
         entry = len(self._entries)

@@ -14,9 +14,10 @@ from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import postorder
 from tf2rank.machine.target import Kind
-from tf2rank.runtime.kernels import Forest, Term
+from tf2rank.runtime.kernels import TREE_NODE, Forest, Term
 from tf2rank.runtime.lowering.axes import Step
 from tf2rank.runtime.lowering.cells import (
+    ROW,
     Buffer,
     Cells,
     View,
@@ -35,6 +36,7 @@ from tf2rank.runtime.lowering.forests import ForestSum
 from tf2rank.runtime.lowering.graph import in_order, index_sizes, is_foldable, needed_operands
 from tf2rank.runtime.lowering.schedule import Schedule, scratch
 from tf2rank.runtime.lowering.slices import pick
+from tf2rank.runtime.lowering.sweeps import sweep_tables
 
 _LONGEST_FLOAT_SUM = 256  # longer ones are kept in double, so that their error does not grow
 _WORK_PER_VISIT = 100  # of a tree's node, in multiply-adds
@@ -203,7 +205,14 @@ class _Lowering:
             self._schedule.store(cells, features._replace(offset=position), sizes)
         sums = scratch("double", sizes)
         arguments = (sums, features, *(View(constant_buffer(table), 0, {}) for table in node.tables[:3]))
-        kernel = Forest(has_sets=len(node.tables.members) > 1)
+        sweep = None
+        if list(sizes) == [ROW]:
+            most_tests = node.tables.visits * self._schedule.target.lanes("float")  # a test of a vector costs one visit
+            sweep = sweep_tables(node.tables.nodes.view(TREE_NODE), node.tables.roots, most_tests)
+        if sweep:
+            floats = scratch("float", {**sizes, "feature": len(values)})
+            arguments += (floats, *(View(constant_buffer(table), 0, {}) for table in sweep))
+        kernel = Forest(has_sets=len(node.tables.members) > 1, sweeps=bool(sweep))
         self._schedule.add(Step(kernel, arguments), sizes, node.tables.visits * _WORK_PER_VISIT)
         return loaded(sums, sizes)
 

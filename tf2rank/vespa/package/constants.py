@@ -3,11 +3,15 @@
 import json
 import math
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tf2rank.errors import ExpressionError, PackageError
 from tf2rank.ir.tensor import Array, Tensor
@@ -16,6 +20,7 @@ from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
 
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load
 _CHUNK_CELLS = 1 << 20
+_WINDOW_BYTES = 1 << 20
 _STORED_AS = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
 
 
@@ -150,22 +155,40 @@ def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> t
     count = _read_count(file)
     if count * (block_bytes + columns) > size:
         raise ValueError(f"it is too short for the {count} blocks that it declares")
-    stored = np.empty(count * block_bytes, np.uint8)
-    target = stored.data
+    stored = np.empty((count, block_bytes), np.uint8)
     labels: tuple[list[str], ...] = tuple([] for _ in range(columns))
-    for start in range(0, len(stored), block_bytes):
-        for column in labels:
-            length = _read_count(file)
-            if length > size:
-                raise ValueError("a label is longer than the file")
-            column.append(file.read(length).decode())
-        if file.readinto(target[start : start + block_bytes]) != block_bytes:  # type: ignore[attr-defined]
+    window, done = b"", 0
+    while done < count:
+        if not (more := file.read(max(_WINDOW_BYTES, len(window)))):
             raise ValueError("it is cut short")
-    if file.read(1):
+        window += more
+        texts, ends = _whole_blocks(window, count - done, block_bytes, columns)
+        if ends:
+            blocks = sliding_window_view(np.frombuffer(window, np.uint8), block_bytes)
+            stored[done : done + len(ends)] = blocks[np.array(ends) - block_bytes]
+            for number, column in enumerate(labels):
+                column += map(bytes.decode, texts[number : len(ends) * columns : columns])
+            window, done = window[ends[-1] :], done + len(ends)
+    if window or file.read(1):
         raise ValueError("it goes on after its last block")
     if len(set(labels[0] if columns == 1 else zip(*labels, strict=True))) < count:
         raise ValueError("it has two blocks under one label")
-    return stored, labels
+    return stored.ravel(), labels
+
+
+def _whole_blocks(window: bytes, most: int, block_bytes: int, columns: int) -> tuple[list[bytes], list[int]]:
+    """The labels of the blocks that the window holds, perhaps with some of the next, and where each block ends."""
+    texts, ends, place = [], [], 0
+    with suppress(IndexError):
+        for gap in islice(cycle([0] * (columns - 1) + [block_bytes]), most * columns):
+            length, start = window[place], place + 1
+            if length >= 128:
+                length, start = int.from_bytes(window[place : place + 4], "big") & ~(1 << 31), place + 4
+            place = start + length
+            texts.append(window[start:place])
+            place += gap
+            ends.append(place)
+    return texts, ends[columns - 1 : bisect_right(ends, len(window)) : columns]
 
 
 def _read_count(file: BinaryIO) -> int:
