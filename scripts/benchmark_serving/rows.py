@@ -6,7 +6,7 @@ from tests.recorded import read_json, serialize
 
 
 def distinct_inputs(case, interface, count, seed):
-    """Each feature comes from a recorded row of its own, and fractions are moved a little.
+    """Each feature comes from a recorded row of its own that has as many values, and fractions are moved a little.
 
     A row that would still repeat has a number added to one string. A listwise model gets `count` lists.
     """
@@ -46,7 +46,8 @@ def _records(recorded, count, random):
 
     def mixed(examples):
         names = examples[random.integers(len(examples))]
-        drawn = {name: examples[random.integers(len(examples))].get(name, names[name]) for name in names}
+        others = {name: examples[random.integers(len(examples))].get(name, ()) for name in names}
+        drawn = {name: others[name] if len(others[name]) == len(own) else own for name, own in names.items()}
         return {name: [_moved_value(value, name) for value in values] for name, values in drawn.items()}
 
     def _moved_value(value, name):

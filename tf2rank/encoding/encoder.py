@@ -24,6 +24,7 @@ from tf2rank.ir.walk import inputs_of
 
 __all__ = ["Batch", "Encoder"]
 
+_IN_EVERY_DTYPE = 127
 _NO_RESULTS: Mapping[str, Array] = {}
 
 
@@ -193,6 +194,8 @@ class Encoder:
                 self._precomputers[step] = self._precomputer(step)
             names, evaluate = self._precomputers[step]
             values = evaluate(self.fields(batch, names))
+        if values.size == 1 and 0 <= values.item() <= _IN_EVERY_DTYPE:
+            return Column(values.astype(DTYPES[step.dtype]).reshape(1, 1))
         with np.errstate(all="ignore"):
             cells = values.astype(DTYPES[step.dtype], copy=False)
         if step.dtype in ("int64", "uint64") and values.dtype.kind == "f":
@@ -231,7 +234,10 @@ class Encoder:
 
 def _as_exact(name: str, doubles: Array, integers: Array) -> Array:
     """Past 2^53 a double may have lost bits. The type's own ends are taken as meant, as for an empty list's minimum."""
-    limits, sizes = np.iinfo(integers.dtype), np.abs(doubles)
+    sizes = np.abs(doubles)
+    if sizes.max(initial=0) < 2.0**53:
+        return integers
+    limits = np.iinfo(integers.dtype)
     if (doubtful := (sizes >= 2.0**53) & (sizes < float(limits.max))).any():
         raise InputError(f"the model computes {doubles[doubtful][0]:.0f} for {name!r}, but Vespa is exact only to 2^53")
     integers[doubles == float(limits.max)] = limits.max

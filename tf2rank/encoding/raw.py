@@ -11,22 +11,40 @@ from tf2rank.encoding.forms import cell_former, former
 from tf2rank.encoding.interface import Field, Form
 from tf2rank.ir.tensor import Array, MappedRows
 
+_MOST_KEPT_ONES = 1024
+
+
+class RawFormer:
+    """The function from the column of a field's step to its `RawRows`."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.position_axis = {Form.SEQUENCE: 1, Form.LIST: 0}.get(field.form)
+        self._to_cells = cell_former(field) if field.form is Form.LIST else None
+        self._items = field.step.width // field.type.block_size  # the blocks in a row of the column's values
+        self._ones = np.ones(_MOST_KEPT_ONES, field.type.dtype)
+
+    def __call__(self, column: Column) -> RawRows:
+        splits = np.arange(column.row_count + 1) if column.splits is None else column.splits
+        return RawRows(self, column, splits if self._items == 1 else splits * self._items)
+
+    def cells(self, column: Column) -> Array:
+        if self._to_cells:
+            return self._to_cells(column.values)
+        count = column.cells.size
+        return self._ones[:count] if count <= _MOST_KEPT_ONES else np.ones(count, self._ones.dtype)
+
 
 class RawRows:
-    """Row i has the blocks `splits[i]:splits[i + 1]`. It differs from the field's `MappedRows` in one way only: in a
-    bag, a value that repeats has a block each time.
+    """Row i has the blocks `splits[i]:splits[i + 1]`, and `column` has the values behind the labels that are no
+    positions. It differs from the field's `MappedRows` in one way only: in a bag, a value has a block each time.
     """
 
-    def __init__(self, field: Field, column: Column) -> None:
-        self._field, self._column = field, column
-        self.position_axis = {Form.SEQUENCE: 1, Form.LIST: 0}.get(field.form)
-        self.values = column  # behind the labels of the first dimension, unless those are positions
-        if field.form is Form.LIST:
-            items = field.step.width // field.type.block_size
-            self.splits = np.arange(column.row_count + 1) * items if column.splits is None else column.splits
-        else:
-            self.splits = column.flat_splits()
-        self.row_count = len(self.splits) - 1
+    def __init__(self, maker: RawFormer, column: Column, splits: Array) -> None:
+        self.former = maker
+        self.column = column
+        self.splits = splits
+        self.row_count = len(splits) - 1
 
     @property
     def rows(self) -> Array:
@@ -34,14 +52,10 @@ class RawRows:
 
     @property
     def cells(self) -> Array:
-        if self._field.form is Form.LIST:
-            return cell_former(self._field)(self._column.values)
-        cells = np.empty(self._column.cells.size, self._field.type.dtype)
-        cells.fill(1)
-        return cells
+        return self.former.cells(self.column)
 
     @cached_property
     def in_full(self) -> MappedRows:
-        rows = former(self._field)(self._column)
+        rows = former(self.former.field)(self.column)
         assert isinstance(rows, MappedRows)
         return rows

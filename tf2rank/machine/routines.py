@@ -60,11 +60,6 @@ def load64(data: Bytes, start: int) -> int:
     raise NotImplementedError("it exists only in routines")
 
 
-def load_float(data: Bytes, start: int) -> float:
-    """Four bytes as a little-endian float, which keeps its bits if it is only stored."""
-    raise NotImplementedError("it exists only in routines")
-
-
 def remainder(dividend: int, divisor: int) -> int:
     """Of two unsigned numbers."""
     raise NotImplementedError("it exists only in routines")

@@ -40,7 +40,6 @@ _BUILT_IN: dict[object, Callable[..., Any]] = {
     float: lambda value: value.to("double"),
     routines.load32: lambda view, start: view.read_as("i32", start).to("i64") & 0xFFFFFFFF,
     routines.load64: lambda view, start: view.read_as("i64", start),
-    routines.load_float: lambda view, start: view.read_as("float", start),
     routines.remainder: _remainder,
     routines.copy: View.copy,
     routines.text_at: View.text_at,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tf2rank.encoding.column import Column
 from tf2rank.encoding.forms import former
 from tf2rank.encoding.interface import Field, Form, Interface, Step
-from tf2rank.encoding.raw import RawRows
+from tf2rank.encoding.raw import RawFormer
 from tf2rank.ir import nodes as ir
 from tf2rank.runtime.blocks.recipes import LabelPlace
 from tf2rank.runtime.plan import CompiledPlan
@@ -38,7 +38,7 @@ def plan_feeds(plan: CompiledPlan, interface: Interface) -> tuple[tuple[str, ...
         elif (
             field.name in raw and field.form is not Form.LABEL and (field.form is Form.LIST or _can_be_looked_up(field))
         ):
-            value_of = partial(RawRows, field)
+            value_of = RawFormer(field)
         names.append(field.name)
         feeds.append(Feed(node, field.step, value_of))
     return tuple(dict.fromkeys(names)), feeds

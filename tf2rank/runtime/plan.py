@@ -38,6 +38,7 @@ class CompiledPlan:
         self.stages = divide(self.roots)
         self.threads = threads
         self._runners = [_runner(stage, threads, target) for stage in self.stages]
+        self._is_one_stage = [stage.results for stage in self.stages] == [self.roots]
         read = [*self.roots, *(node for stage in self.stages for node in stage.given)]
         self.inputs = [node for node in dict.fromkeys(read) if isinstance(node, ir.Input)]
 
@@ -62,6 +63,8 @@ class CompiledPlan:
 
     def run(self, values: _Values, rows: int) -> list[Rows]:
         """On a value for each of `inputs`, already of its type and with one row or `rows`. Adds to the dict."""
+        if self._is_one_stage:
+            return list(self._runners[0](values, rows))
         for stage, run in zip(self.stages, self._runners, strict=True):
             values.update(zip(stage.results, run(values, rows), strict=True))
         return [values[root] for root in self.roots]
@@ -93,9 +96,10 @@ class _Native:
                 signature_of(self._stage, one_query), self._threads, self._target
             )
         function = self._functions[one_query]
-        arrays = {node: values[node] for node in self._stage.given}
+        arrays = values if len(values) == len(self._stage.given) else {node: values[node] for node in self._stage.given}
         results = function(arrays)
         if results is None:
+            arrays = dict(arrays)
             for node, array in arrays.items():
                 wanted = 1 if one_query and node.side == ir.Side.QUERY else rows
                 arrays[node] = np.array(np.broadcast_to(array, (wanted, *node.type.shape)), node.type.dtype, order="C")

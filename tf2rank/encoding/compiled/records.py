@@ -10,7 +10,7 @@ import numpy as np
 
 from tf2rank.encoding.column import OBJECT, Column, lengths_of, positions_of_items, rows_of_items, splits_of
 from tf2rank.encoding.compiled import wire
-from tf2rank.encoding.compiled.strings import INT64, pack, span_of
+from tf2rank.encoding.compiled.strings import INT64, UINT8, pack, span_of
 from tf2rank.encoding.compiled.tables import StringTable
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.encoding.packed import Packed
@@ -146,7 +146,7 @@ class _Part:
         words = np.empty((rows * self._fixed_words + size * self._word_lists, 1), INT64)
         floats = np.empty((rows * self._fixed_floats + size // 4 * self._float_lists, 1), _FLOAT32)
         splits, ends = np.empty((self._list_count, rows + 1), INT64), np.empty(len(self._layout), INT64)
-        _checked(wire.decode.run(data, cells, rows, self._table, words, floats, splits, ends))
+        _checked(wire.decode.run(data, cells, rows, self._table, words, floats.view(UINT8), splits, ends))
 
         columns = {}
         word_start = float_start = list_number = 0

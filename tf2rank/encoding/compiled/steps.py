@@ -24,6 +24,7 @@ from tf2rank.machine.routines import Routine
 
 _Attempt: TypeAlias = Callable[..., Column | None]  # of the operands' columns; None if it declines them
 
+_SMALL = 256
 _EVERY_BYTE = bytes(range(256))
 _NIBBLES = (np.arange(16)[:, None] >> np.arange(4) & 1).astype(np.float32).tobytes()
 
@@ -78,6 +79,20 @@ def _lookup(step: Step) -> _Attempt | None:
         return None if table is None or wanted is None else Column(values.take(table.find(wanted)), column.splits)
 
     return look_up
+
+
+def _as_string(step: Step) -> _Attempt | None:
+    """Of small integers, such as the numbers of classes."""
+    general = compute_of(step)
+    if step.operands[0].dtype != "int64" or general is None:
+        return None
+    table = cache(lambda: general(Column(np.arange(_SMALL)[:, None])).values.ravel())
+
+    def write(column: Column) -> Column | None:
+        are_small = not np.count_nonzero(column.values & -_SMALL)
+        return Column(table().take(column.values), column.splits) if are_small else None
+
+    return write
 
 
 def _comparison(step: Step) -> _Attempt | None:
@@ -207,6 +222,7 @@ _MAKERS: dict[str, Callable[[Step], _Attempt | None]] = {
     "hash_strong": partial(_hash, hashes.sip),
     "hash_legacy": partial(_hash, hashes.murmur),
     "lookup": _lookup,
+    "as_string": _as_string,
     "equal": _comparison,
     "not_equal": _comparison,
     "lower": partial(_change_case, bytes.lower),

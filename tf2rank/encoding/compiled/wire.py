@@ -8,7 +8,7 @@ from __future__ import annotations
 from tf2rank.encoding.compiled.strings import span_of
 from tf2rank.encoding.compiled.tables import place_of
 from tf2rank.encoding.packed import LENGTH_MASK, SPAN_SHIFT
-from tf2rank.machine.routines import Bytes, Ints, OutFloats, OutInts, Routine, load_float
+from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, Routine, copy
 
 # The tags of fields 1 to 3 when they are delimited. In a Feature, they are the three kinds of list.
 FIRST = STRINGS = 0x0A
@@ -112,7 +112,7 @@ def decode(
     rows: int,
     features: Ints,
     words: OutInts,
-    floats: OutFloats,
+    floats: OutBytes,
     splits: OutInts,
     ends: OutInts,
 ) -> int:
@@ -130,11 +130,12 @@ def decode(
                 splits[split_count + row] = count - first
             place, end = _values(data, own[row] if own[row] & LENGTH_MASK else feature[4], kind)
             before = count
+            if kind == FLOATS:
+                assert not end - place & 3
+                copy(floats, 4 * count, data[place:end])
+                place, count = end, count + (end - place >> 2)
             while place < end:
-                if kind == FLOATS:
-                    floats[count] = load_float(data, place)
-                    place += 4
-                elif kind == INTEGERS:
+                if kind == INTEGERS:
                     words[count], place = _varint(data, place)
                 else:
                     assert data[place] == FIRST

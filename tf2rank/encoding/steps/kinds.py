@@ -110,6 +110,7 @@ def pointwise(dtype: str, function: Callable[..., Array], *operands: Step) -> Pr
     widths = {operand.width for operand in operands} - {1}
     need(len(widths) <= 1, f"the widths {sorted(widths)} do not broadcast")
     is_list = any(operand.is_list for operand in operands)
+    first_list = [operand.is_list for operand in operands].index(is_list)
 
     def of_one(column: Column) -> Column:
         return Column(function(column.values), column.splits)
@@ -118,7 +119,12 @@ def pointwise(dtype: str, function: Callable[..., Array], *operands: Step) -> Pr
         return Column(function(*[column.values for column in columns]))
 
     def of_lists(*columns: Column) -> Column:
-        arrays, splits = _item_by_item(columns)
+        splits, arrays = columns[first_list].splits, []
+        for column in columns:
+            if column.splits is not splits and (column.splits is not None or len(column.values) != 1):
+                arrays, splits = _item_by_item(columns)
+                break
+            arrays.append(column.values)
         return Column(function(*arrays), splits)
 
     compute: Compute = of_fixed

@@ -17,6 +17,10 @@ class Column(NamedTuple):
     input: ir.Node
     dimension: str
 
+    @property
+    def axis(self) -> int:
+        return self.input.type.mapped.index(self.dimension)
+
 
 class Space(NamedTuple):
     """In each row, every combination of one block from each input, such that some pairs of labels are equal."""

@@ -5,35 +5,36 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tf2rank.encoding.raw import RawRows
 from tf2rank.evaluator import Plan
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import TensorType
 from tf2rank.runtime.blocks.recipes import FromBlocks, Position, Source
 from tf2rank.runtime.blocks.spaces import SpaceBlocks, in_full
-from tf2rank.runtime.blocks.sums import row_sums
+from tf2rank.runtime.blocks.sums import row_totals
 
 Compile: TypeAlias = Callable[[Sequence[ir.Node]], Callable[[dict[ir.Node, Any], int], Sequence[Any]]]
 
-_UFUNCS: dict[str, np.ufunc] = {"prod": np.multiply, "max": np.fmax, "min": np.fmin}
+_UFUNCS: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
 _FIRST = np.zeros(1, np.intp)
 
 
 class BlockRunner:
     def __init__(self, nodes: Sequence[ir.Node], compile_plan: Compile) -> None:
-        self._nodes = nodes
         together: dict[object, list[FromBlocks]] = {}
         for node in nodes:
             assert isinstance(node, FromBlocks)
             together.setdefault((node.recipe.space, node.side == ir.Side.QUERY), []).append(node)
         self._groups = [_Group(group, compile_plan) for group in together.values()]
+        places = {node: place for place, node in enumerate(node for group in self._groups for node in group.nodes)}
+        self._places = [places[node] for node in nodes if isinstance(node, FromBlocks)]
 
     def __call__(self, values: Mapping[ir.Node, Any], rows: int) -> list[Array]:
-        results: dict[ir.Node, Array] = {}
-        with np.errstate(all="ignore"):
-            for group in self._groups:
-                results.update(zip(group.nodes, group(values, rows), strict=True))
-        return [results[node] for node in self._nodes]
+        results: list[Array] = []
+        for group in self._groups:
+            results += group.of_one_list(values) or group(values, rows)
+        return [results[place] for place in self._places]
 
 
 def takes_raw_bags(reader: ir.Node) -> bool:
@@ -53,7 +54,34 @@ class _Group:
         self._assumptions = list(dict.fromkeys(assumed for recipe in recipes for assumed in recipe.assumptions))
         self._plan = compile_plan([recipe.formula for recipe in recipes])
         self._by_definition: Plan | None = None
+        totals = [
+            (recipe.into_rows == "prod", node.type.shape, node.type.dtype)
+            for node, recipe in zip(nodes, recipes, strict=True)
+        ]
+        are_totals = all(recipe.into_rows in ("sum", "prod") for recipe in recipes)
+        self._totals = totals if are_totals and len(self._operands) == 1 and not self._assumptions else None
+        self._lookups = [(node, source) for node, source in self._sources.items() if isinstance(source, Position)]
+        self._own_cells = [node for node, source in self._sources.items() if not isinstance(source, Position)]
+        self._axes = {source.column.axis for _, source in self._lookups}
 
+    def of_one_list(self, given: Mapping[ir.Node, Any]) -> list[Array] | None:
+        """The common case, at the least cost: totals over one input's own blocks, as in an embedding bag."""
+        value = given[self._space.inputs[0]] if self._totals else None
+        if not self._totals or type(value) is not RawRows or value.former.position_axis in self._axes:
+            return None
+        splits, column = value.splits, value.column
+        count = splits.item(-1)
+        if not count:
+            return None
+        sources = {node: source.numbering.find_values(column) for node, source in self._lookups}
+        for node in self._own_cells:
+            sources[node] = value.cells[..., None]
+        return [
+            row_totals(cells if len(cells) == count else cells.repeat(count, axis=0), splits, *total)
+            for cells, total in zip(self._plan(sources, count), self._totals, strict=True)
+        ]
+
+    @np.errstate(all="ignore")
     def __call__(self, given: Mapping[ir.Node, Any], rows: int) -> Sequence[Any]:
         values = {read: given[operand] for read, operand in self._operands.items()}
         row_count = 1 if rows == 1 or all(_row_count(value) == 1 for value in values.values()) else rows
@@ -74,8 +102,8 @@ class _Group:
                 cells = cells.repeat(count, axis=0)
             if not isinstance(into_rows := node.recipe.into_rows, str):
                 gathered.append(_placed(cells[..., 0], into_rows, blocks, row_count, node.type))
-            elif into_rows == "sum":
-                gathered.append(row_sums(cells, blocks.splits, node.type.shape, node.type.dtype))
+            elif into_rows in ("sum", "prod"):
+                gathered.append(row_totals(cells, blocks.splits, into_rows == "prod", node.type.shape, node.type.dtype))
             else:
                 runs = _Runs(blocks.rows, row_count)
                 gathered.append(runs.aggregate(cells[..., 0], into_rows).astype(node.type.dtype, copy=False))
@@ -96,7 +124,7 @@ def _read(source: Source, blocks: SpaceBlocks, values: Mapping[ir.Node, Any]) ->
 
 
 class _Runs:
-    """The blocks of each row, which are neighbours."""
+    """The greatest or least of each row's blocks, which are neighbours."""
 
     def __init__(self, rows: Array, row_count: int) -> None:
         self._row_count = row_count
@@ -106,11 +134,9 @@ class _Runs:
     def aggregate(self, cells: Array, aggregator: str) -> Array:
         if self._starts is None:
             totals = cells
-        elif aggregator in ("max", "min"):  # a NaN counts only in first place
+        else:  # a NaN counts only in first place
             firsts = cells[self._starts]
             totals = np.where(np.isnan(firsts), firsts, _UFUNCS[aggregator].reduceat(cells, self._starts))
-        else:
-            totals = _UFUNCS[aggregator].reduceat(cells, self._starts, 0, np.float64)
         if len(totals) == self._row_count:
             return totals
         with_empty_rows = np.zeros((self._row_count, *cells.shape[1:]), totals.dtype)

@@ -51,7 +51,7 @@ class SpaceBlocks:
         column, numbering = position
         value = self._values[column.input]
         if isinstance(value, RawRows) and not self._is_position(column):
-            return _chosen(numbering.find_values(value.values), self._choices[column.input])
+            return _chosen(numbering.find_values(value.column), self._choices[column.input])
         return _chosen(numbering.find_labels(self._labels_of_input(column)), self._choices[column.input])
 
     def are_distinct(self, columns: Sequence[Column]) -> bool:
@@ -63,10 +63,10 @@ class SpaceBlocks:
 
     def _is_position(self, column: Column) -> bool:
         value = self._values[column.input]
-        return isinstance(value, RawRows) and value.position_axis == column.input.type.mapped.index(column.dimension)
+        return isinstance(value, RawRows) and value.former.position_axis == column.axis
 
     def _labels_of_input(self, column: Column) -> Array:
-        labels: Array = in_full(self._values[column.input]).labels[column.input.type.mapped.index(column.dimension)]
+        labels: Array = in_full(self._values[column.input]).labels[column.axis]
         return labels
 
     def _in_all_rows(self, value: MappedRows | RawRows) -> tuple[Array, Array | None]:
