@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
+from tf2rank.ir.trees import TESTS, Split, Trees
 from tf2rank.ir.types import SCALAR
 from tf2rank.runtime.kernels import TREE_NODE, TREES_AT_ONCE
 from tf2rank.runtime.lowering.graph import in_order, replaced
@@ -53,6 +54,8 @@ class _Finder:
         self._opened_sums: set[ir.Node] = set()
 
     def replacement_of(self, node: ir.Node) -> ir.Node | None:
+        if isinstance(node, Trees):
+            return _from_trees(node)
         if node.side == ir.Side.CONSTANT or node.free or not (_is_sum(node) or _is_test(node)):
             return None
         terms = [(term, self._count_tests(term)) for term in self._terms(node)]
@@ -100,6 +103,48 @@ def _branches(node: ir.Node) -> Sequence[ir.Node]:
     return node.operands[1:] if isinstance(node, ir.If) else ()
 
 
+def _forest(
+    features: Sequence[ir.Node], nodes: Array, members: Array, depths: Array, roots: Array, nothing: int
+) -> ForestSum:
+    """`nothing` is a leaf of 0, which fills the last group."""
+    groups = np.concatenate([roots, np.full(-len(roots) % TREES_AT_ONCE, nothing)]).reshape(-1, TREES_AT_ONCE)
+    depths = depths[groups].max(axis=1, keepdims=True)
+    index = np.append([len(features), len(groups)], np.hstack([depths, groups * _NODE_BYTES]))
+    visits = int(depths.sum()) * TREES_AT_ONCE
+    return ForestSum(features, Tables(nodes.view(np.int64), members, index, visits, groups.ravel()))
+
+
+def _from_trees(trees: Trees) -> ForestSum:
+    feature, test, threshold, yes, no, depth = np.reshape(trees.splits, (-1, len(Split._fields))).T
+    count, leaves = len(feature), [*trees.leaves, 0.0]
+
+    def entries(numbers: Array) -> Array:
+        return np.where(numbers < 0, count - 1 - numbers, numbers).astype(np.intp)
+
+    nodes = np.zeros(count + len(leaves), TREE_NODE)
+    splits, ends = nodes[:count], nodes[count:]
+    for place, name in enumerate(TESTS):
+        chosen = test == place
+        splits["low"][chosen], splits["high"][chosen] = _interval(name, threshold[chosen])
+    splits["feature"], splits["yes"], splits["no"] = feature * 8, entries(yes) * _NODE_BYTES, entries(no) * _NODE_BYTES
+    ends["low"] = ends["high"] = leaves
+    ends["yes"] = ends["no"] = np.arange(count, len(nodes)) * _NODE_BYTES
+    depths = np.concatenate([depth, np.zeros(len(leaves))]).astype(np.intp)
+    return _forest(trees.operands, nodes, np.zeros(1, bool), depths, entries(np.array(trees.roots)), len(nodes) - 1)
+
+
+def _interval(test: str, threshold: Any) -> tuple[Any, Any]:
+    """Every comparison is a closed interval, and NaN is in none. It takes a number or an array of them."""
+    if test in ("<", ">"):
+        end = -math.inf if test == "<" else math.inf
+        if isinstance(threshold, float):
+            threshold = math.nan if threshold == end else math.nextafter(threshold, end)
+        else:
+            with np.errstate(all="ignore"):
+                threshold = np.where(threshold == end, math.nan, np.nextafter(threshold, end))
+    return -math.inf if test[0] == "<" else threshold, math.inf if test[0] == ">" else threshold
+
+
 class _Builder:
     def __init__(self) -> None:
         self._entries: list[tuple[float, float, int, int, int, int]] = []
@@ -116,15 +161,9 @@ class _Builder:
                 entries[node] = self._leaf(node.value)
             else:
                 entries[node] = self._test(node.operands[0], entries[branches[0]], entries[branches[1]], 0)
-        roots = [entries[tree] for tree in trees] + [self._leaf(0)] * (-len(trees) % TREES_AT_ONCE)
-        groups = np.reshape(roots, (-1, TREES_AT_ONCE))
-        depths = np.array(self._depths)[groups].max(axis=1, keepdims=True)
-        index = np.append([len(self._features), len(groups)], np.hstack([depths, groups * _NODE_BYTES]))
-        nodes = np.array(self._entries, TREE_NODE).view(np.int64)
-        members = np.frombuffer(self._members, bool)
-        return ForestSum(
-            self._features, Tables(nodes, members, index, int(depths.sum()) * TREES_AT_ONCE, groups.ravel())
-        )
+        roots, nothing = np.array([entries[tree] for tree in trees]), self._leaf(0)
+        nodes, members = np.array(self._entries, TREE_NODE), np.frombuffer(self._members, bool)
+        return _forest(self._features, nodes, members, np.array(self._depths), roots, nothing)
 
     def _leaf(self, value: float) -> int:
         entry = len(self._entries)
@@ -155,19 +194,8 @@ class _Builder:
         return self._between(condition, 0, 0, no, yes)
 
     def _comparison(self, feature: ir.Node, test: str, threshold: float, yes: int, no: int) -> int:
-        """Every comparison is a closed interval, and NaN is in none."""
-        low = high = threshold
-        if test == "!=":
-            yes, no = no, yes
-        elif test == "<":
-            low, high = -math.inf, math.nextafter(threshold, -math.inf) if threshold != -math.inf else math.nan
-        elif test == ">":
-            low, high = math.nextafter(threshold, math.inf) if threshold != math.inf else math.nan, math.inf
-        elif test == "<=":
-            low = -math.inf
-        elif test == ">=":
-            high = math.inf
-        return self._between(feature, low, high, yes, no)
+        low, high = _interval(test, threshold)
+        return self._between(feature, low, high, *((no, yes) if test == "!=" else (yes, no)))
 
     def _between(self, feature: ir.Node, low: float, high: float, yes: int, no: int, members: int = 0) -> int:
         self._entries.append((low, high, self._feature(feature) * 8, members, no * _NODE_BYTES, yes * _NODE_BYTES))
