@@ -31,11 +31,18 @@ print(score, np.median(times))
 )
 
 
+def environment(package, checkout):
+    """With bytecode cached, as it is for an installed library."""
+    cache = str(package.parent / "bytecode")
+    return os.environ | {"PYTHONPATH": str(checkout), "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+
+
 def measure(script, package, checkout):
     """The score and the seconds that the script prints."""
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
     command = [sys.executable, "-c", script, package]
-    printed = subprocess.run(command, env=environment, cwd=checkout, check=True, stdout=subprocess.PIPE).stdout
+    printed = subprocess.run(
+        command, env=environment(package, checkout), cwd=checkout, check=True, stdout=subprocess.PIPE
+    ).stdout
     return tuple(map(float, printed.split()))
 
 
@@ -78,7 +85,7 @@ def save_trees(folder, forest):
     numbers = random.normal(size=(1500, FEATURES)).astype(np.float32)
     data = by_column(numbers) | {"y": np.sin(numbers @ random.normal(size=FEATURES))}
     learner = ydf.GradientBoostedTreesLearner(
-        "y", ydf.Task.REGRESSION, num_trees=TREES, validation_ratio=0, num_candidate_attributes=4, shrinkage=0.02
+        "y", ydf.Task.REGRESSION, num_trees=TREES, validation_ratio=0.0, num_candidate_attributes=4, shrinkage=0.02
     )
     folder.mkdir()
     learner.train(data, verbose=0).save(str(folder / "assets"), ydf.ModelIOOptions(file_prefix="forest_"))

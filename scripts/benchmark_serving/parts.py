@@ -16,6 +16,7 @@ from scripts.benchmark_serving.report import Section, chart, figure, table
 from scripts.benchmark_serving.rows import distinct_inputs
 from tests.recorded import Case
 
+CHECKOUT = Path(tf2rank.__file__).parents[1]
 DOCUMENTS = (1, 100, 1000)
 DENSE = ("bench_mlp", "bench_cross", "bench_two_tower", "bench_dcn")
 REQUESTS = 8  # different ones, taken in turn, so that no branch or embedding row is the same each time
@@ -105,7 +106,8 @@ def process(setting):
 
 def _first_score(folder, name):
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-c", FIRST_SCORE, folder, name], stdout=subprocess.PIPE) as child:
+    command, environment = [sys.executable, "-c", FIRST_SCORE, folder, name], large.environment(folder, CHECKOUT)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
         kibibytes = int(child.stdout.readline())
         return time.perf_counter() - start, kibibytes / 1024
 
@@ -135,7 +137,7 @@ def forest(setting):
 
 
 def sizes(setting):
-    checkouts = [Path(tf2rank.__file__).parents[1], *filter(None, [setting.baseline])]
+    checkouts = [CHECKOUT, *filter(None, [setting.baseline])]
     trees = large.FIRST_SCORE.format(documents=f"dict(numbers=np.ones((1, {large.FEATURES}), np.float32))")
     words = large.FIRST_SCORE.format(documents="dict(word=['word77'])")
     rows = []

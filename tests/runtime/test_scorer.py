@@ -6,6 +6,7 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import tf2rank
@@ -172,6 +173,40 @@ def test_a_bag_finds_exactly_the_values_of_its_vocabulary(dtype, vocabulary, oth
     wanted = [sum(worth.get(value, 0) for value in (set(row) if distinct else row)) for row in rows]
     model = Scorer(Program({}, score=score), Encoder(interface), "compiled", threads=1)
     assert model.scores({}, {"bag": rows}).tolist() == wanted
+
+
+@pytest.mark.parametrize(
+    ("dtype", "known", "others"),
+    [
+        ("string", [b"a", b"\xff", b"_hex_61", "é".encode(), b"a\nb"], [b"b", b"", b"_hex_ff", b"a\0"]),
+        ("int64", [3, 0, 12], [-1, 4, 2**63 - 1, -(2**63)]),
+        ("int64", [-7, 2**62 + 1], [7, 2**62, 0]),
+    ],
+)
+def test_single_labels_score_alike_however_they_are_given(dtype, known, others):
+    word, asked = given("word", key=None), given("asked", side=ir.Side.QUERY, key=None)
+    worth = {value: 2.0 ** (place + 1) for place, value in enumerate(known)}
+    table = ir.Constant(Tensor(word.type, np.float32([*worth.values()]), (label_list(np.array(known, DTYPES[dtype])),)))
+    score = build.contract(word, table, ["key"]) + ir.Reduce(word, "sum") + build.contract(asked, table, ["key"]) * 100
+    interface = Interface(
+        tuple(SignatureInput(node.name, dtype, ("batch",)) for node in (word, asked)),
+        tuple(Feature(node.name, dtype, (), node.side) for node in (word, asked)),
+        tuple(
+            Field(node.name, steps.make("feature", name=node.name, dtype=dtype), Form.LABEL, node.type, node.side)
+            for node in (word, asked)
+        ),
+        (),
+    )
+    model = Scorer(Program({}, score=score), Encoder(interface), "compiled", threads=1)
+    values = known + others
+    array = np.array(values, DTYPES[dtype])
+    for query in (known[1], others[0]):
+        wanted = [worth.get(value, 0) + (value != b"") + 100 * worth.get(query, 0) for value in values]
+        for rows in (array, values, tuple(values), array.repeat(2)[::2], pa.array(values)) * 2:
+            assert model.scores({"asked": query}, {"word": rows}).tolist() == wanted
+    for wrong in ([known[0], None], [known[0], 0.5], [[known[0]] * 2] * 2, np.ma.masked_all_like(array)):
+        with pytest.raises(InputError, match="'word'"):
+            model.scores({"asked": known[0]}, {"word": wrong})
 
 
 def test_a_model_that_has_run_pickles():

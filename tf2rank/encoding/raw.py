@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from tf2rank.encoding.column import Column, rows_of_items
@@ -45,6 +43,7 @@ class RawRows:
         self.column = column
         self.splits = splits
         self.row_count = len(splits) - 1
+        self._in_full: MappedRows | None = None
 
     @property
     def rows(self) -> Array:
@@ -54,8 +53,9 @@ class RawRows:
     def cells(self) -> Array:
         return self.former.cells(self.column)
 
-    @cached_property
+    @property
     def in_full(self) -> MappedRows:
-        rows = former(self.former.field)(self.column)
+        rows = self._in_full or former(self.former.field)(self.column)
         assert isinstance(rows, MappedRows)
+        self._in_full = rows
         return rows

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from tf2rank.errors import SetupError
 from tf2rank.machine import routines
 from tf2rank.machine.builder import Function, Value, Variable
 from tf2rank.machine.views import DECLINE, View
@@ -52,7 +53,10 @@ def definition_of(function: Callable[..., Any]) -> ast.FunctionDef:
 
 @cache
 def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[module]))
+    except OSError as error:
+        raise SetupError(f"the source of {module} is missing; install it, or use the engine 'numpy'") from error
     return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
 
 

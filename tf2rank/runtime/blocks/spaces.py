@@ -1,7 +1,6 @@
 """The blocks of a space, in one call."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,21 +24,26 @@ class SpaceBlocks:
         self._choices: dict[ir.Node, Array | None] = {}  # None: all of the input's blocks as they are
         first, *others = space.inputs
         value = values[first]
+        self._rows: Array | None = None
+        self._splits: Array | None = None  # at least one of these two is set, and the other follows from it
         if isinstance(value, RawRows) and value.row_count == row_count:
-            self.splits, self._choices[first] = value.splits, None
+            self._splits, self._choices[first] = value.splits, None
         else:
-            self.rows, self._choices[first] = self._in_all_rows(value)
+            self._rows, self._choices[first] = self._in_all_rows(value)
         for node in others:
             self._pair_with(node, space)
 
-    # Either of these two is set, and the other follows from it.
-    @cached_property
+    @property
     def rows(self) -> Array:
-        return rows_of_items(self.splits)
+        if self._rows is None:
+            self._rows = rows_of_items(self.splits)
+        return self._rows
 
-    @cached_property
+    @property
     def splits(self) -> Array:
-        return self.rows.searchsorted(np.arange(self._row_count + 1))
+        if self._splits is None:
+            self._splits = self.rows.searchsorted(np.arange(self._row_count + 1))
+        return self._splits
 
     def cells(self, node: ir.Node) -> Array:
         return _chosen(self._values[node].cells, self._choices[node])
@@ -93,8 +97,7 @@ class SpaceBlocks:
             return
         most = limits.MAX_COMPUTED_CELLS * self._row_count // max(node.type.block_size for node in space.inputs)
         lefts, rights = _matches(ours, theirs, max(most, len(rows), len(self.rows)))
-        self.rows = self.rows[lefts]
-        vars(self).pop("splits", None)
+        self._rows, self._splits = self.rows[lefts], None
         self._choices = {known: lefts if old is None else old[lefts] for known, old in self._choices.items()}
         self._choices[node] = rights if choice is None else choice[rights]
 
