@@ -141,3 +141,8 @@ def product_whose_padding_is_nan(x):
 def extremes_of_lists_with_nan(x):
     logs = tf.math.log(x - 0.75)
     return [tf.reduce_max(logs, 1), tf.reduce_min(logs, 1), tf.reduce_max(logs.to_tensor(-float("inf")), 1)]
+
+
+@case(x=rows([[1, 2], [0, 0], [2, 1], [3, 3], [1, 0]]), y=floats(None, 2), refused="in 0 bins")
+def counts_in_no_bins(x, y):
+    return tf.concat([tf.raw_ops.DenseBincount(input=x, size=tf.zeros([], x.dtype), weights=tf.zeros([0])), y], 1)

@@ -15,7 +15,7 @@ from tf2rank.importer.edge.pending import Encoded, Lookup, Table
 from tf2rank.importer.edge.pointwise import in_encoder, side_of
 from tf2rank.importer.edge.recover import exact_step, step_of
 from tf2rank.importer.edge.rows import rows_at
-from tf2rank.importer.refusal import CrossRow
+from tf2rank.importer.refusal import CrossRow, Refusal
 from tf2rank.importer.values.axes import Axis, dims_of, is_plain, renamed
 from tf2rank.importer.values.kinds import Computed, Known, Operand, cell_of, known
 from tf2rank.ir import build
@@ -53,6 +53,8 @@ def _looked_up(ids: Node, table: Table) -> Node:
 
 def one_hot(ids: Computed, depth: int, dtype: str) -> Computed:
     """A new last axis with 1 at the id; all zeros if it is out of range."""
+    if depth < 1:
+        raise Refusal("it counts or marks ids in 0 bins, and Vespa has no tensor without cells. Give it 1 or more.")
     row = _after(ids, [depth])
     return Computed(_looked_up(ids.node, Table(depth, dims_of(row), cell_of(dtype))), ids.axes + row, dtype)
 

@@ -53,6 +53,8 @@ _KINDS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "Mutable
 def table(op: Op) -> Value:
     unused = [op.array(index) for index in range(len(op.inputs))]
     dtypes = {name: op.attrs[name] for name in ("key_dtype", "value_dtype")}
+    if not all(isinstance(dtype, str) for dtype in dtypes.values()):
+        raise Refusal("it is damaged: its key_dtype or value_dtype is no type. Export the model again.")
     return resource(op, _Table(op.path, op.type, **dtypes, unused_keys=unused))
 
 
