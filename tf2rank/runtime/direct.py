@@ -166,7 +166,7 @@ def _with_labels(function: NativeFunction, labels: Sequence[tuple[Argument, Labe
             return None
         copies = list(map(dict, dicts))
         for holder, name, dtype, node, find in finders:
-            values = copies[holder].get(name)
+            values: Any = copies[holder].get(name)
             if not (type(values) is np.ndarray or type(values) is dtype.type) or values.dtype is not dtype:
                 return None
             copies[holder][node] = places = find(values)

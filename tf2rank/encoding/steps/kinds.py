@@ -119,7 +119,8 @@ def pointwise(dtype: str, function: Callable[..., Array], *operands: Step) -> Pr
         return Column(function(*[column.values for column in columns]))
 
     def of_lists(*columns: Column) -> Column:
-        splits, arrays = columns[first_list].splits, []
+        splits = columns[first_list].splits
+        arrays: list[Array] = []
         for column in columns:
             if column.splits is not splits and (column.splits is not None or len(column.values) != 1):
                 arrays, splits = _item_by_item(columns)
