@@ -11,14 +11,27 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tf2rank.importer.edge.pending import FirstRow, Provided
+from tf2rank.importer.edge.pending import Encoded, FirstRow, Provided
 from tf2rank.importer.values.kinds import FLOATS, cell_of
 from tf2rank.ir import build
-from tf2rank.ir.nodes import COMPARISONS, Call, Concat, Create, Generate, If, Node, Reduce, Rename, Slice, WithLambda
+from tf2rank.ir.nodes import (
+    COMPARISONS,
+    Call,
+    Cast,
+    Concat,
+    Create,
+    Generate,
+    If,
+    Node,
+    Reduce,
+    Rename,
+    Slice,
+    WithLambda,
+)
 from tf2rank.ir.walk import postorder, rebuilt
 from tf2rank.passes.patterns import Product
 from tf2rank.passes.trees import Tree
-from tf2rank.passes.values import holds_floats
+from tf2rank.passes.values import holds_floats, holds_truth_values
 
 _ROUNDING = frozenset(
     {"+", "-", "*", "/", "sqrt", "pow", "exp", "log", "tanh", "sigmoid", "elu", "erf", "sinh", "cosh"}
@@ -119,6 +132,12 @@ def _keeps_sign_of_rounded(node: Node) -> bool:
     return is_whole and isinstance(operand := node.operands[0], Reduce) and _is_rounding(operand)
 
 
+def _is_mask(node: Node) -> bool:
+    while isinstance(node, Cast | Rename):
+        node = node.operands[0]
+    return node.step.dtype == "bool" if isinstance(node, Encoded) else holds_truth_values(node)
+
+
 def _is_forest(node: Call) -> bool:
     """A sum of trained trees stays whole: TensorFlow adds them in no fixed precision, and Vespa needs that shape."""
     return node.function == "+" and isinstance(node.operands[-1], Tree)
@@ -135,6 +154,8 @@ def _ends_inexactly(node: Node, redone: Node) -> bool:
             choices = postorder([node], skip=lambda other: not isinstance(other, If) or other.origin != node.origin)
             results = [branch for choice in choices for branch in choice.operands[1:] if branch.origin == node.origin]
             return any(isinstance(result, Call) and result.function in _ROUNDING for result in results)
+        case Reduce((terms,), "sum", _) if _is_mask(terms):  # a count
+            return False
         case Reduce(_, "sum" | "avg" | "prod", _):
             return not holds_floats(redone)
     return False
