@@ -185,3 +185,9 @@ def test_threads_change_nothing_in_a_feed(app, tmp_path):
     assert feed == run(*arguments, status=2).stdout
     written = [json.loads(line)["fields"]["item"]["values"] for line in feed.splitlines()]
     np.testing.assert_array_equal(np.array(written, np.float32), items)
+
+
+def test_scores_are_utf8_in_any_locale(app, rows):
+    rows.write_text(rows.read_text().replace('"007"', '"\\u00f8"'))
+    result = CliRunner(charset="ascii").invoke(main, ["score", str(app), str(rows), "--keep", "id"])
+    assert result.exit_code == 0 and "ø,".encode() in result.stdout_bytes

@@ -54,6 +54,8 @@ READ = [
     (as_csv, "s", '5" nail', b'5" nail'),
     (as_csv, "v", "3 4", [3, 4]),
     (as_csv, "v", "", [8, 9]),
+    (as_csv, "v", '"[3,4]"', [3, 4]),
+    (as_csv, "v", '"[[3], [4e0]]"', [3, 4]),
     (as_csv, "tags", "()", []),
     (as_csv, "tags", "set()", []),
     (as_csv, "tags", "\\N", []),
@@ -102,6 +104,8 @@ def test_a_value_reads_the_same_anywhere(saved, write, name, text, value, place)
         (as_csv, {"s": '"a"b'}, "stray or missing quote"),
         (as_csv, {"s": "a,b"}, "has 8 cells"),
         (as_csv, {"tags": "\"['a', nan]\""}, "nan leaves a gap"),
+        (as_csv, {"v": "[]"}, "there are 0 values"),
+        (as_csv, {"v": '"[1, 2"'}, "is not a number"),
         (as_csv, {"v": "[1]"}, "there are 1 values"),
         (as_json, {"x": '1, "x": 2'}, "'x' is there twice"),
         (as_json, {"n": "1.5"}, "is not a whole number"),
@@ -122,6 +126,24 @@ def test_an_error_names_its_line_anywhere(saved, write, changed, message, place)
 @pytest.mark.parametrize("line", ["\n", ",,,,,,\n", '"", ,,,,,\n', "# note\n", ",".join(CELLS) + "\n"])
 def test_lines_that_are_no_rows_are_left_out_anywhere(saved, line):
     assert columns(saved(around(as_csv, line, "deep")[0]), MODEL)["x"] == [1.5] * 1103
+
+
+@pytest.mark.parametrize("spelling", ['"[{}, 2]"', '"{},2"', "{} 2", "[{};2]", "{}|2"])
+def test_lists_of_numbers_in_cells(saved, spelling):
+    cells = [
+        spelling.format(number) if number % 3 else "[]" * (number % 2) * ("[" in spelling) for number in range(1500)
+    ]
+    path = saved("id,ids\n" + "".join(f"a,{cell}\n" for cell in cells))
+    found = columns(path, interface(feature("ids", "int64", is_list=True)))
+    assert found["ids"] == [[number, 2] if number % 3 else [] for number in range(1500)]
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r", "\n\ufeff"])
+def test_line_ends_anywhere(saved, end):
+    content = ",".join(CELLS) + "\n" + "".join(as_csv(n=str(number)) for number in range(5000))
+    assert columns(saved(content.replace("\n", end)), MODEL, chunk_rows=700)["n"] == list(range(5000))
+    with pytest.raises(InputError, match=r"row 5001 \(line 5002\)"):
+        columns(saved((content + as_csv(n="x")).replace("\n", end)), MODEL, chunk_rows=700)
 
 
 def test_a_key_that_first_occurs_late_is_read(saved):

@@ -1,4 +1,5 @@
 import gc
+import io
 import sys
 
 import click
@@ -28,6 +29,8 @@ def score(
     Example:
       tf2rank score app/ rows.csv --keep doc_id > scores.csv
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # kept text may be more than the locale can spell
     gc.set_threshold(1_000_000)  # a chunk is many objects and no garbage
     with progress_through(files) as progress:
         write_scores(load(package, name=name, threads=threads), files, sys.stdout, keep, as_json, progress, warn)

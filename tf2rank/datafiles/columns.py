@@ -94,10 +94,10 @@ def of_list(feature: Feature, cells: Sequence[Any], style: Style) -> Array | Ent
 
 
 def of_arrow(feature: Feature, cells: Any, style: Style) -> Array | Entries | None:
-    if cells.type == "string" and (feature.is_list or feature.width > 1):
-        return None
     if cells.type == "string" and feature.dtype != "string":
         return _of_numerals(feature, cells, style)
+    if cells.type == "string" and (feature.is_list or feature.width > 1):
+        return None
     if not isinstance(entries := from_arrow(cells), Entries):
         return None
     given, entries = entries.valid, entries.present()
@@ -117,10 +117,13 @@ def _of_numerals(feature: Feature, cells: Any, style: Style) -> Array | Entries 
     import pyarrow
     from pyarrow import compute
 
-    text = bytes(cells.buffers()[2] or b"")
+    bounds = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :]
+    text = bytes(memoryview(cells.buffers()[2] or b"")[bounds[0] : bounds[len(cells)]])
     if cells.null_count or style.notation.mark != "." or any(sign in text for sign in b"xX("):  # 0x1F and nan(1)
         return None
     wide = {"f": pyarrow.float64(), "b": pyarrow.bool_()}.get(DTYPES[feature.dtype].kind, pyarrow.int64())
+    if feature.is_list or feature.width > 1:
+        return _of_numeral_lists(feature, cells, text, wide)
     given = None
     try:
         numbers = cells.cast(wide)
@@ -134,6 +137,31 @@ def _of_numerals(feature: Feature, cells: Any, style: Style) -> Array | Entries 
         except pyarrow.ArrowInvalid:
             return None
     return _by_row(feature, plain_items(_to_numpy(numbers), feature.dtype, style.notation), given, None)
+
+
+def _of_numeral_lists(feature: Feature, cells: Any, text: bytes, wide: Any) -> Array | Entries | None:
+    """Cells like [1, 2] or 1 2, all with the same separator."""
+    import pyarrow
+    from pyarrow import compute
+
+    given = _to_numpy(compute.binary_length(cells)) > 0
+    if b"[" in text or b"]" in text:
+        ends = compute.starts_with(cells, "[").true_count, compute.ends_with(cells, "]").true_count
+        if {*ends, text.count(b"["), text.count(b"]")} != {int(given.sum())}:
+            return None
+        cells = compute.ascii_trim(cells, "[]")
+    has_items = compute.binary_length(cells).cast("bool")
+    separator = next((sign for sign in (b";", b"|", b", ", b",") if sign in text), b" ")
+    lists = compute.split_pattern(cells.filter(has_items), separator)
+    try:
+        items = plain_items(_to_numpy(lists.flatten().cast(wide)), feature.dtype, Notation())
+    except pyarrow.ArrowInvalid:
+        return None
+    counts = np.zeros(len(cells), np.intp)
+    counts[_to_numpy(has_items)] = _to_numpy(compute.list_value_length(lists))
+    if feature.is_list:
+        return None if (counts % feature.width).any() else _by_row(feature, items, None, counts // feature.width)
+    return _by_row(feature, items, given, None) if (counts[given] == feature.width).all() else None
 
 
 def _to_numpy(numbers: Any) -> Array:
@@ -175,10 +203,9 @@ def _split_all(cells: Sequence[str], feature: Feature, style: Style) -> list[Any
             return None if MINUS_ZERO.search(text) else [decode_json(cell) if cell else None for cell in cells]
         except JSON_ERRORS:
             return None
-    if is_text and _NOT_BARE_WORDS.search(text):
+    if not is_text or _NOT_BARE_WORDS.search(text):
         return None
-    separator = "|" if is_text else next((sign for sign in ";|," if sign in text), None)
-    return [cell.split(separator) or [cell] if cell else None for cell in cells]
+    return [cell.split("|") if cell else None for cell in cells]
 
 
 def plain_items(items: Sequence[Any] | Array, dtype: str, notation: Notation) -> Array | None:

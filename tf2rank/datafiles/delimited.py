@@ -3,18 +3,18 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, repeat, starmap
+from itertools import islice, repeat, starmap
 from typing import Any, NamedTuple
 
 from tf2rank import limits
 from tf2rank.datafiles.cells import as_bytes
-from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, to_chunks
+from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, to_chunks
 from tf2rank.datafiles.columns import Style, as_list
 from tf2rank.datafiles.logs import NUMBER
 from tf2rank.datafiles.numerals import notation_of
-from tf2rank.datafiles.source import Source
+from tf2rank.datafiles.source import Lines, Source
 from tf2rank.encoding.interface import Feature
 from tf2rank.errors import InputError
 
@@ -52,7 +52,8 @@ def _blocks(source: Source, request: Request) -> Iterator[Block]:
             request.warn(
                 f"inner {name}", f"{name!r} is read from the column {other!r:.60}; if that is right, rename it"
             )
-    table = _Table(chain(top[header.line :], lines), header, layout)
+    lines.put_back("".join(top[header.line :]))
+    table = _Table(lines, header, layout)
 
     first_rows = table.rows(_ROWS_FOR_NOTATION)
     samples = _numbers_in([row for _, row in first_rows], layout)
@@ -62,15 +63,16 @@ def _blocks(source: Source, request: Request) -> Iterator[Block]:
         columns = list(zip(*(row for _, row in rows), strict=False))
         return Block(header.names, len(rows), columns.__getitem__, style, [line for line, _ in rows])
 
-    for start in range(0, len(first_rows), request.chunk_rows):
-        yield block(first_rows[start : start + request.chunk_rows])
-    while batch := table.take(request.chunk_rows):
-        if columns := table.plain_columns(batch):
-            yield Block(
-                header.names, len(batch), columns.__getitem__, style, range(table.line - len(batch), table.line)
-            )
-        elif rows := table.rows_in(batch):
-            yield block(rows)
+    yield from map(block, batched(first_rows, request.chunk_rows))
+    while text := table.take(request.chunk_rows):
+        line = table.line
+        if columns := table.plain_columns(text):
+            for start in range(0, table.line - line, request.chunk_rows):
+                own = range(line, table.line)[start : start + request.chunk_rows]
+                part = {at: column.slice(start, len(own)) for at, column in columns.items()}
+                yield Block(header.names, len(own), part.__getitem__, style, own)
+        else:
+            yield from map(block, batched(table.rows_in(text), request.chunk_rows))
 
 
 def _numbers_in(rows: Sequence[list[Any]], layout: Layout) -> Iterator[str]:
@@ -120,35 +122,35 @@ def _find_header(lines: Sequence[str], request: Request) -> _Header:
 class _Table:
     """The rows after the header. Arrow reads the stretches in which each line is just a row, and `csv` all others."""
 
-    def __init__(self, lines: Iterator[str], header: _Header, layout: Layout) -> None:
+    def __init__(self, lines: Lines, header: _Header, layout: Layout) -> None:
         self._lines, self._header = lines, header
         self.line = header.line + 1  # the next to be read
-        self._names = next(self._records(lines))[2]
+        self._line_count, self._line_length = 0, 1.0  # of what was taken last
+        self._names = next(self._records())[2]
         self._width = max(position + 1 for position, name in enumerate(header.names) if name.strip() or not position)
         found = layout.features.items()
         self._single = [at for feature, columns in found if _is_text(feature, columns) for at in columns]
         self._strings = [at for feature, columns in found if feature.dtype == "string" for at in columns]
         self._used = layout.used()
 
-    def take(self, count: int) -> list[str]:
-        """The next lines; fewer if they are long."""
-        lines: list[str] = []
-        size = 0
-        while size < _CHARACTERS_AT_ONCE and (more := list(islice(self._lines, min(count - len(lines), 128)))):
-            lines += more
-            size += sum(map(len, more))
-        return lines
+    def take(self, count: int) -> str:
+        """The next lines: a little fewer than `count`, going by the last ones, and fewer still if they are long."""
+        text = self._lines.passage(min(math.ceil(0.95 * count * self._line_length), _CHARACTERS_AT_ONCE))
+        self._line_count = text.count("\n") + (not text.endswith("\n"))
+        if "\r" in text:
+            self._line_count += text.count("\r") - text.count("\r\n") - text.endswith("\r")
+        self._line_length = len(text) / self._line_count
+        return text
 
-    def plain_columns(self, lines: list[str]) -> dict[int, Any] | None:
+    def plain_columns(self, text: str) -> dict[int, Any] | None:
         """The columns that are used, as Arrow's strings, if nothing in these lines needs a closer look."""
         import pyarrow.csv
         import re2
         from pyarrow import compute
 
-        text, sign = "".join(lines), self._header.delimiter
+        sign = self._header.delimiter
         names = [str(position) for position in range(len(self._names))]
-        is_blank = not all(map(str.strip, lines, repeat(sign + '"' + _SPACES)))
-        if self._header.padded or is_blank or '="' in text or not self._used:
+        if self._header.padded or "\x1a" in text or '="' in text or not self._used:
             return None
         cell = f'(?:"(?:[^"\\r\\n]|"")*"|[^"\\r\\n{sign}]*)'
         try:
@@ -167,27 +169,28 @@ class _Table:
             )
         except (UnicodeEncodeError, pyarrow.ArrowInvalid):
             return None
-        if table.num_rows != len(lines) or any(column.num_chunks != 1 for column in table.columns):
+        if table.num_rows != self._line_count or any(column.num_chunks != 1 for column in table.columns):
             return None
         columns = {at: column.chunk(0) for at, column in zip(self._used, table.columns, strict=True)}
-        first = self._used[0]
-        may_repeat_header = self._names[first].replace('"', '""') in text and self._names[first] in as_list(
-            columns[first]
-        )
+        first, name = columns[self._used[0]], self._names[self._used[0]]
+        may_repeat_header = name.encode(errors="replace") in bytes(first.buffers()[2] or b"") and name in as_list(first)
+        has_gaps = compute.binary_length(compute.utf8_trim_whitespace(first)).cast("bool").false_count
+        if has_gaps and not all(map(str.strip, text.splitlines(), repeat(sign + '"' + _SPACES))):
+            return None  # a row may be blank
         matches = (compute.match_substring_regex(columns[at], _NOT_AS_IT_STANDS) for at in self._strings)
         if may_repeat_header or any(found.true_count for found in matches):
             return None
-        self.line += len(lines)
+        self.line += self._line_count
         return columns
 
     def rows(self, count: int) -> list[tuple[int, list[Any]]]:
         """The next rows, each with its line."""
-        return list(islice(filter(None, starmap(self._row, self._records(self._lines))), count))
+        return list(islice(filter(None, starmap(self._row, self._records())), count))
 
-    def rows_in(self, lines: list[str]) -> list[tuple[int, list[Any]]]:
-        """Those that start in these lines."""
-        records = self._records(chain(lines, self._lines), self.line + len(lines))
-        return list(filter(None, starmap(self._row, records)))
+    def rows_in(self, text: str) -> Iterator[tuple[int, list[Any]]]:
+        """Those that start in the lines that were taken."""
+        self._lines.put_back(text)
+        return filter(None, starmap(self._row, self._records(self.line + self._line_count)))
 
     def _row(self, line: int, text: str, row: list[Any]) -> tuple[int, list[Any]] | None:
         """None for a blank row, a comment or a repeat of the header."""
@@ -218,12 +221,12 @@ class _Table:
                 row[position] = as_bytes(cell)
         return line, row
 
-    def _records(self, lines: Iterable[str], end: float = math.inf) -> Iterator[tuple[int, str, list[str]]]:
+    def _records(self, end: float = math.inf) -> Iterator[tuple[int, str, list[str]]]:
         """The line on which each record starts, its text and its cells."""
         taken: list[str] = []
 
         def noted() -> Iterator[str]:
-            for text in lines:
+            for text in self._lines:
                 taken.append(text)
                 yield text
 

@@ -185,19 +185,24 @@ def _rows_of_pandas(members: dict[str, Any], objects: Objects, request: Request)
             return [dict(zip(map(str, members["columns"]), row, strict=True)) for row in members["data"]]
         except (TypeError, ValueError):
             return None
-    inner = list(members.values())
-    if not inner or set(map(type, inner)) != {dict} or any(one.keys() != inner[0].keys() for one in inner):
-        return None
-    header = request.header([])
+    header, inner = request.header([]), list(members.values())
     named = [(feature, members[key]) for key in members if (feature := header.feature_of(key))]
     if not named:
-        is_by_index = len(inner) > 1 or all(map(str.isdecimal, members))
+        are_alike = all(isinstance(one, dict) and one.keys() == inner[0].keys() for one in inner)
+        is_by_index = are_alike and (len(inner) > 1 or all(map(str.isdecimal, members)))
         return inner if is_by_index and objects.features_in(inner) else None
-    are_tensors = inner[0].keys() <= {"type", "values", "cells", "blocks", "assign"}
-    are_sets = all(f.is_list and not {list, type(None)} & set(map(type, cells.values())) for f, cells in named)
-    if are_tensors or are_sets:
+    if not all(isinstance(cells, dict) for _, cells in named):
         return None
-    return [{name: cells[index] for name, cells in members.items()} for index in inner[0]]
+    indexes = dict.fromkeys(index for _, cells in named for index in cells)
+    are_sets = all(f.is_list and not {list, type(None)} & set(map(type, cells.values())) for f, cells in named)
+    if are_sets or not indexes.keys().isdisjoint(("values", "cells", "blocks", "assign", *members)):
+        return None
+    if not all(map(str.isdecimal, indexes)) and any(cells.keys() != indexes.keys() for _, cells in named):
+        return None
+    return [
+        {name: cells.get(index) if isinstance(cells, dict) else cells for name, cells in members.items()}
+        for index in indexes
+    ]
 
 
 def _holds_rows(key: str, value: Any) -> bool:

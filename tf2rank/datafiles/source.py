@@ -3,14 +3,13 @@
 import gzip
 import io
 import json
+import re
 import shutil
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +17,7 @@ from tf2rank import limits
 from tf2rank.errors import InputError
 
 _HEAD_BYTES = 1 << 16
-_LINES_AT_ONCE = 32
+_MARK_AT_SEAM = re.compile(r"(?<![^\r\n])\ufeff")  # files joined end to end have one each
 
 
 class _Replaying(io.RawIOBase):
@@ -107,16 +106,39 @@ class Source:
         errors = "surrogateescape" if self.encoding.startswith("utf-8") else "strict"
         return io.TextIOWrapper(self.stream, self.encoding, errors, newline="")
 
-    def lines(self) -> Iterator[str]:
-        return chain.from_iterable(self._line_batches())
+    def lines(self) -> "Lines":
+        return Lines(self.text())
 
-    def _line_batches(self) -> Iterator[list[str]]:
-        remaining = iter(partial(self.text().readline, limits.MAX_ROW_BYTES), "")
-        while lines := list(islice(remaining, _LINES_AT_ONCE)):
-            if max(map(len, lines)) == limits.MAX_ROW_BYTES:
-                raise InputError(f"a line is longer than the limit of {limits.MAX_ROW_BYTES:,} characters")
-            # Files joined end to end have a mark at each seam.
-            yield [line.removeprefix("\ufeff") for line in lines] if "\ufeff" in "".join(lines) else lines
+
+class Lines:
+    """Text a line at a time, or many whole lines at once."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream, self._in_hand = stream, io.StringIO()
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        if not (line := self._in_hand.readline()):
+            self.put_back(self.passage(_HEAD_BYTES))
+            if not (line := self._in_hand.readline()):
+                raise StopIteration
+        return line
+
+    def passage(self, size: int) -> str:
+        """The next lines, about this many characters of them."""
+        text = self._in_hand.read(size) + self._in_hand.readline()
+        if len(text) >= size:
+            return text
+        more, end = self._stream.read(size - len(text)), self._stream.readline(limits.MAX_ROW_BYTES)
+        if len(end) == limits.MAX_ROW_BYTES:
+            raise InputError(f"a line is longer than the limit of {limits.MAX_ROW_BYTES:,} characters")
+        more += end
+        return text + (_MARK_AT_SEAM.sub("", more) if "\ufeff" in more else more)
+
+    def put_back(self, text: str) -> None:
+        self._in_hand = io.StringIO(text + self._in_hand.read(), newline="")
 
 
 def is_tfrecord(head: bytes) -> bool:
