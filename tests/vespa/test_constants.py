@@ -76,3 +76,18 @@ def test_a_declared_size_is_checked_before_anything_is_allocated():
     header = next(constants.binary_chunks(Tensor(of, np.zeros((0, 1000000), "f4"), ([],))))
     with pytest.raises(ValueError, match="too short"):
         read(header + b"\xff\xff\xff\xff", of)
+
+
+@pytest.mark.parametrize("window", [1, 7, 64, 1000])
+@pytest.mark.parametrize("type_text", ["tensor<float>(key{},x[3])", "tensor<float>(a{},b{},x[3])"])
+def test_labels_of_any_length_cross_the_windows_that_are_read(type_text, window, monkeypatch):
+    monkeypatch.setattr(constants, "_WINDOW_BYTES", window)
+    words, declared = ["a", "", "é\nb", "x" * 127, "y" * 128, "€" * 200, "z"], parse_type(type_text)
+    labels = (words, words[::-1])[: len(declared.mapped)]
+    cells = np.arange(21, dtype=np.float32).reshape(7, 3)
+    content = b"".join(constants.binary_chunks(Tensor(declared, cells, labels)))
+    read = constants.read_binary(io.BytesIO(content), len(content), declared)
+    assert read.labels == labels and np.array_equal(read.cells, cells)
+    for length in range(0, len(content), 5):
+        with pytest.raises(ValueError):
+            constants.read_binary(io.BytesIO(content[:length]), length, declared)

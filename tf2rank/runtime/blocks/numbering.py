@@ -16,6 +16,7 @@ from tf2rank.ir.tensor import Array
 
 NO_LABEL = -2  # the place of an empty string, in a field where that is no label at all
 
+_USUAL_WORD = 16  # bytes
 _SPARSEST = 8  # whole numbers that fill less of their range than one in this many are not worth an array
 
 
@@ -64,7 +65,7 @@ class Numbering:
         numbers = np.concatenate([np.arange(count), list(spelt.values()), [-1.0]])
         without_empty = numbers.copy()
         without_empty[count] = NO_LABEL
-        strings = pack(keys)
+        strings = pack(keys, room=_USUAL_WORD)
         return StringTable(strings) if strings else None, (numbers, without_empty)
 
     @cached_property

@@ -4,7 +4,7 @@ import json
 import math
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
@@ -14,13 +14,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tf2rank.errors import ExpressionError, PackageError
+from tf2rank.evaluator.rows import spans
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.tensor_json import read_tensor, write_short
 from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
 
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load
 _CHUNK_CELLS = 1 << 20
-_WINDOW_BYTES = 1 << 20
+_WINDOW_BYTES = 1 << 18
 _STORED_AS = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
 
 
@@ -162,33 +163,52 @@ def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> t
         if not (more := file.read(max(_WINDOW_BYTES, len(window)))):
             raise ValueError("it is cut short")
         window += more
-        texts, ends = _whole_blocks(window, count - done, block_bytes, columns)
-        if ends:
-            blocks = sliding_window_view(np.frombuffer(window, np.uint8), block_bytes)
-            stored[done : done + len(ends)] = blocks[np.array(ends) - block_bytes]
+        ends = _ends_of_whole_blocks(window, count - done, block_bytes, columns)
+        if len(ends):
+            octets, stops = np.frombuffer(window, np.uint8), ends.copy()
+            stops[columns - 1 :: columns] -= block_bytes
+            blocks = sliding_window_view(octets, block_bytes)[stops[columns - 1 :: columns]]
+            stored[done : done + len(blocks)] = blocks
+            heads = np.concatenate([[0], ends[:-1]])
+            texts = _texts(octets, heads + np.where(octets[heads] < 128, 1, 4), stops)
             for number, column in enumerate(labels):
-                column += map(bytes.decode, texts[number : len(ends) * columns : columns])
-            window, done = window[ends[-1] :], done + len(ends)
+                column += texts[number::columns]
+            window, done = window[ends[-1] :], done + len(blocks)
     if window or file.read(1):
         raise ValueError("it goes on after its last block")
-    if len(set(labels[0] if columns == 1 else zip(*labels, strict=True))) < count:
+    if _has_repeats(labels[0] if columns == 1 else list(zip(*labels, strict=True))):
         raise ValueError("it has two blocks under one label")
     return stored.ravel(), labels
 
 
-def _whole_blocks(window: bytes, most: int, block_bytes: int, columns: int) -> tuple[list[bytes], list[int]]:
-    """The labels of the blocks that the window holds, perhaps with some of the next, and where each block ends."""
-    texts, ends, place = [], [], 0
+def _has_repeats(keys: Sequence[Hashable]) -> bool:
+    """Sorting hashes is several times as quick as filling a set, and all but always settles it."""
+    hashes = np.sort(np.fromiter(map(hash, keys), np.int64, len(keys)))
+    return bool((hashes[1:] == hashes[:-1]).any()) and len(set(keys)) < len(keys)
+
+
+def _ends_of_whole_blocks(window: bytes, most: int, block_bytes: int, columns: int) -> Array:
+    """For the blocks that the window holds, where each label ends. The last of a block's includes its cells."""
+    ends, place = [], 0
     with suppress(IndexError):
-        for gap in islice(cycle([0] * (columns - 1) + [block_bytes]), most * columns):
-            length, start = window[place], place + 1
+        for step in islice(cycle([1] * (columns - 1) + [1 + block_bytes]), most * columns):
+            length = window[place]
             if length >= 128:
-                length, start = int.from_bytes(window[place : place + 4], "big") & ~(1 << 31), place + 4
-            place = start + length
-            texts.append(window[start:place])
-            place += gap
+                length = (int.from_bytes(window[place : place + 4].ljust(4), "big") & ~(1 << 31)) + 3
+            place += length + step
             ends.append(place)
-    return texts, ends[columns - 1 : bisect_right(ends, len(window)) : columns]
+    return np.fromiter(ends, np.intp, bisect_right(ends, len(window)) // columns * columns)
+
+
+def _texts(octets: Array, starts: Array, stops: Array) -> list[str]:
+    """Decoded as one text, with a line break in the place of the byte after each, unless they hold line breaks."""
+    _, places = spans(starts, stops - starts + 1)
+    lines = octets.take(places)
+    lines[(stops - starts + 1).cumsum() - 1] = ord("\n")
+    texts = lines[:-1].tobytes().decode().split("\n")
+    if len(texts) == len(starts):
+        return texts
+    return [octets[start:stop].tobytes().decode() for start, stop in zip(starts, stops, strict=True)]
 
 
 def _read_count(file: BinaryIO) -> int:
