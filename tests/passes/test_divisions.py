@@ -24,6 +24,10 @@ def mean(ids, keep):
     return total / count
 
 
+def nan_as_0(values):
+    return tf.where(tf.math.is_nan(values), 0.0, values)
+
+
 def ranker(vector):
     return {"y": tf.nn.relu(tf.nn.bias_add(vector @ KERNEL, BIAS))}
 
@@ -44,7 +48,8 @@ GUARDED = {
     "an epsilon": lambda ids: pooled(ids, ids > 0)[0] / (pooled(ids, ids > 0)[1] + 1e-6),
     "a clamp": lambda ids: pooled(ids, ids > 0)[0] / tf.maximum(pooled(ids, ids > 0)[1], 1),
     "a choice": lambda ids: tf.where(pooled(ids, ids > 0)[1] > 0, mean(ids, ids > 0), 0.0),
-    "NaN replaced": lambda ids: tf.where(tf.math.is_nan(mean(ids, ids > 0)), 0.0, mean(ids, ids > 0)),
+    "NaN replaced": lambda ids: nan_as_0(mean(ids, ids > 0)),
+    "NaN replaced, with weights": lambda ids: nan_as_0(mean(ids, tf.cast(ids, tf.float32) * 0.37)),
     "a softmax": lambda ids: tf.nn.softmax(pooled(ids, ids > 0)[0]),
 }
 
@@ -76,7 +81,8 @@ def test_a_guarded_one_is_not(tmp_path, name):
 def test_the_row_is_named_and_strict_exits_with_1(tmp_path):
     saved = save_function(tmp_path / "saved", lambda ids: ranker(mean(ids, ids > 0)), ids=IDS)
     empty = tf.saved_model.load(str(saved)).signatures["serving_default"](ids=np.zeros((4, 5), np.int64))["y"]
-    assert np.isfinite(empty).all(), "TensorFlow gives a number"
+    if np.isnan(empty).any():
+        pytest.skip("only oneDNN's fused Relu turns NaN into a number")
     lenient, strict = run(saved), run(saved, "--strict")
     assert (lenient.exit_code, strict.exit_code) == (0, 1)
     assert "ids = [0, 0, 0, 0, 0]" in lenient.stdout and "--strict fails" in strict.stdout

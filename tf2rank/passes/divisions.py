@@ -99,15 +99,16 @@ def _encoded(encoder: Encoder, emptied: set[str], padding: int) -> dict[str, Row
 def _harmful(roots: Sequence[Node], divisions: Sequence[Node], fields: Mapping[str, Rows]) -> list[Node]:
     """Those that divide by 0, and that spoil more cells of the results than are spoiled with all of them guarded."""
 
-    def spoiled(unguarded: Node | None) -> int:
-        results = _cells(_guarded(roots, set(by_zero) - {unguarded}), fields)
+    def spoiled(unguarded: Sequence[Node]) -> int:
+        results = _cells(_guarded(roots, set(by_zero).difference(unguarded)), fields)
         return sum(int(np.count_nonzero(~np.isfinite(values))) for values in results)
 
     divisors = _cells([division.operands[1] for division in divisions], fields)
     by_zero = [division for division, divisor in zip(divisions, divisors, strict=True) if not divisor.all()]
     by_origin = {division.origin: division for division in reversed(by_zero)}  # one turn of a loop stands for all
-    baseline = spoiled(None) if by_zero else 0
-    return [division for division in reversed(by_origin.values()) if spoiled(division) > baseline]
+    if not by_zero or spoiled(by_zero) <= (baseline := spoiled([])):
+        return []
+    return [division for division in reversed(by_origin.values()) if spoiled([division]) > baseline]
 
 
 def _cells(nodes: Sequence[Node], fields: Mapping[str, Rows]) -> list[Array]:
