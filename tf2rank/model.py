@@ -81,13 +81,15 @@ class Model:
     def _encoder(self) -> Encoder:
         from tf2rank.encoding.encoder import Encoder
 
-        return Encoder(self._package.interface, self._package.program.precomputed)
+        package = self._package
+        return Encoder(package.interface, package.program.precomputed if package.listing.outline.precomputed else {})
 
     @cached_property
     def _scorer(self) -> Scorer:
         from tf2rank.runtime.scorer import Scorer
 
-        return Scorer(self._package.program, self._encoder, self._engine, self._threads)
+        program = self._package.program_to_compile if self._engine == "compiled" else self._package.program
+        return Scorer(program, self._encoder, self._engine, self._threads)
 
     def __call__(self, inputs: Table) -> dict[str, Array]:
         """The signature's outputs for its inputs. A row is a query-document pair."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -242,6 +242,9 @@ class Package:
         """Each function as parsed from its text. One that stands for a field is that field's `Input`."""
         from tf2rank.vespa.expression.parser import parse_expression
 
+        return self._parsed(parse_expression)
+
+    def _parsed(self, parse_expression: Callable[[str, Callable[[str], Node]], Node]) -> dict[str, Node]:
         fields = {field.name: field for field in self.interface.fields}
         known: dict[str, Node] = {f"constant({name})": node for name, node in self.constants.items()}
         for name, reference in self.listing.outline.inputs.items():
@@ -265,7 +268,19 @@ class Package:
     @cached_property
     def program(self) -> Program:
         """The model, parsed from the package's own text: what is verified is what is deployed."""
-        nodes, outline = self.function_nodes, self.listing.outline
+        return self._program_of(self.function_nodes)
+
+    @cached_property
+    def program_to_compile(self) -> Program:
+        """The same for the compiled engine, which takes a forest as one node. That is much quicker to read."""
+        from tf2rank.vespa.expression.parser.forests import may_be_forest, parse_with_forests
+
+        if self.listing.outline.precomputed or not any(map(may_be_forest, self.functions.values())):
+            return self.program
+        return self._program_of(self._parsed(parse_with_forests))
+
+    def _program_of(self, nodes: Mapping[str, Node]) -> Program:
+        outline = self.listing.outline
         groups = (outline.results, outline.checks, outline.precomputed, outline.explanations)
         results, checks, precomputed, explanations = ({key: nodes[name] for key, name in g.items()} for g in groups)
         score = None if outline.score is None else nodes[outline.score]
