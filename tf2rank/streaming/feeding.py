@@ -16,7 +16,6 @@ from tf2rank.vespa.application.feeder import Feed
 from tf2rank.vespa.application.updates import features_to_read
 
 _Result = TypeVar("_Result")
-_as_lines = msgspec.json.Encoder().encode_lines
 
 
 def write_feed(
@@ -49,6 +48,11 @@ def write_queries(model: Model, paths: Paths, out: BinaryIO, progress: Progress,
 
     for bodies in _in_order(encoded, _one_side(model, paths, Side.QUERY, [], progress, warn), model._threads):
         out.write(_as_lines(bodies))
+
+
+def _as_lines(objects: Iterable[object]) -> bytes:
+    """With a space after each colon and comma, which people's scripts may match."""
+    return b"\n".join([*(msgspec.json.format(text, indent=0) for text in map(msgspec.json.encode, objects)), b""])
 
 
 def _one_side(
