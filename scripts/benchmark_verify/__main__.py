@@ -10,6 +10,7 @@ Exits 1 if verify misses a mutant, or catches under 95% without a new conversion
 import argparse
 import sys
 import tempfile
+import traceback
 import warnings
 import zlib
 from collections import Counter, defaultdict
@@ -104,7 +105,11 @@ def main():
             with tempfile.TemporaryDirectory() as scratch:
                 original = Original(case, converted(case, Path(scratch) / "app"))
                 for mutant in chosen(original.folder, arguments.each, random):
-                    try_mutant(original, mutant, counts)
+                    try:
+                        try_mutant(original, mutant, counts)
+                    except Exception:  # it counts as missed
+                        print(f"FAILED {case} {mutant.kind}: {mutant.what}\n{traceback.format_exc()}", flush=True)
+                        counts[mutant.kind, "all"] += 1
             print(f"{case}: {sum(counts[kind, 'all'] for kind in KINDS)} mutants so far", file=sys.stderr, flush=True)
     text, passes = table(counts)
     print(text)

@@ -23,6 +23,7 @@ from tf2rank.agreement.recorded import RecordedRows, RecordedTensors, read_folde
 from tf2rank.agreement.report import Report
 from tf2rank.agreement.row_source import RowOptions, RowSource, is_in_memory, is_whole
 from tf2rank.agreement.subject import Subject
+from tf2rank.agreement.tensorflow_engine import Raises
 from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
 from tf2rank.encoding.batch import Batch
@@ -222,8 +223,12 @@ def _against_tensorflow(
         comparison.run(rows.directed_calls(comparison.rows_given), live)
     noticed, cause = list(warnings.about_hidden_nans(live.hidden_nans)), None
     if (call := comparison.failing) is not None:
-        expected = live.answers(call, comparison.engine.encoder.read(call.inputs))
-        cause = first_difference(subject, call, comparison.engine.name, comparison.tolerances, expected)
+        try:
+            expected = live.answers(call, comparison.engine.encoder.read(call.inputs))
+            cause = first_difference(subject, call, comparison.engine.name, comparison.tolerances, expected)
+        except Raises as error:  # some models cannot run a batch in which every list is empty
+            unknown = f"Inner tensors cannot be compared, as TensorFlow refuses the row by itself: {error}"
+            cause = first_difference_in_package(subject, call) or FirstDifference("unknown", unknown)
     elif (call := comparison.refused_by_one) is not None:
         cause = first_difference_in_package(subject, call)
     found = list(slopes.found.values()) if slopes else []
