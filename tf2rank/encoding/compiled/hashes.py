@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tf2rank.encoding.compiled.lists import bounds_of
 from tf2rank.encoding.compiled.strings import string_at
 from tf2rank.encoding.steps.hashes import DEFAULT_SEED, MULTIPLIER
 from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, Routine, copy, load32, load64, remainder
@@ -157,21 +158,8 @@ def fold_into_seed(seed: Ints, fingerprints: Ints, states: OutInts, buckets: int
 
 
 def _row(values: Ints, splits: Ints, row: int) -> Ints:
-    """A single row stands for all."""
-    row = 0 if len(splits) == 2 else row
-    return values[splits[row] : splits[row + 1]]
-
-
-@Routine
-def count_pairs(left_splits: Ints, right_splits: Ints, splits: OutInts) -> int:
-    count = splits[0] = 0
-    for row in range(len(splits) - 1):
-        left, right = 0 if len(left_splits) == 2 else row, 0 if len(right_splits) == 2 else row
-        lefts, rights = left_splits[left + 1] - left_splits[left], right_splits[right + 1] - right_splits[right]
-        assert not (lefts | rights | count) >> 31  # so that nothing wraps around
-        count += lefts * rights
-        splits[row + 1] = count
-    return count
+    start, stop = bounds_of(splits, row)
+    return values[start:stop]
 
 
 @Routine
@@ -189,11 +177,10 @@ def fold_pairs(
 
 
 @Routine
-def bits(words: Ints, as_shares: int, nibbles: Bytes, cells: OutBytes) -> int:
-    """64 floats for each word, the lowest bit first. `nibbles` holds the four floats of each number below 16."""
+def bits(words: Ints, as_shares: int, octets: Bytes, cells: OutBytes) -> int:
+    """64 floats for each word, the lowest bit first. `octets` holds the eight floats of each byte."""
     for index in range(len(words)):
         word = _share(words[index]) if as_shares else words[index]
-        for place in range(16):
-            start = (word >> 4 * place & 15) * 16
-            copy(cells, (index * 16 + place) * 16, nibbles[start : start + 16])
+        for place in range(8):
+            copy(cells, (index * 8 + place) * 32, octets[(word >> 8 * place & 255) * 32 :][:32])
     return 0

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tf2rank.encoding.column import Column, common_row_count
-from tf2rank.encoding.compiled import hashes
+from tf2rank.encoding.compiled import hashes, lists
 from tf2rank.encoding.compiled.strings import DROPPED, INT64, UINT8, pack, packed, split, translated
 from tf2rank.encoding.compiled.tables import IntegerTable, StringTable
 from tf2rank.encoding.interface import Step
@@ -26,7 +26,7 @@ _Attempt: TypeAlias = Callable[..., Column | None]  # of the operands' columns; 
 
 _SMALL = 256
 _EVERY_BYTE = bytes(range(256))
-_NIBBLES = (np.arange(16)[:, None] >> np.arange(4) & 1).astype(np.float32).tobytes()
+_OCTETS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32).tobytes()
 
 
 def compiled_compute_of(step: Step) -> Compute | None:
@@ -146,6 +146,18 @@ def _split_any(step: Step) -> _Attempt | None:
     return _at_bytes(delimiters, skips_empty=True) if delimiters and step.options.get("skip_empty", True) else None
 
 
+def _to_fixed(step: Step) -> _Attempt | None:
+    if step.dtype != "int64" or step.operands[0].width != 1:
+        return None
+    options = step.width, bool(step.options.get("truncate")), single_value(step.options["padding"], "padding", "int64")
+
+    def pad(column: Column) -> Column | None:
+        values = np.empty((column.row_count, step.width), INT64)
+        return None if lists.pad.run(column.values, column.splits, *options, values) < 0 else Column(values)
+
+    return pad
+
+
 def _fingerprints(column: Column, step: Step) -> Column | None:
     if step.dtype == "string":
         return _hashed(hashes.farm, column, 0)
@@ -183,7 +195,7 @@ def _folded_seed(seed: Array, prints: Column, buckets: int) -> Column | None:
 def _folded_pairs(state: Column, prints: Column, buckets: int) -> Column | None:
     rows, left, right = common_row_count((state, prints)), state.flat_splits(), prints.flat_splits()
     splits = np.empty(rows + 1, INT64)
-    count = hashes.count_pairs.run(left, right, splits)
+    count = lists.count_pairs.run(left, right, splits)
     if not 0 <= count <= MAX_COMPUTED_CELLS:
         return None
     states = np.empty((count, 1), INT64)
@@ -202,7 +214,7 @@ def _bits(words: Column | None, as_shares: bool) -> Column | None:
     if words is None:
         return None
     cells = np.empty((len(words.values), words.values.shape[1] * 64 * 4), UINT8)
-    outcome = hashes.bits.run(words.values, as_shares, _NIBBLES, cells)
+    outcome = hashes.bits.run(words.values, as_shares, _OCTETS, cells)
     return None if outcome < 0 else Column(cells.view(np.float32), words.splits)
 
 
@@ -230,6 +242,7 @@ _MAKERS: dict[str, Callable[[Step], _Attempt | None]] = {
     "regex_replace": _regex_replace,
     "split": _split,
     "split_any": _split_any,
+    "to_fixed": _to_fixed,
     "cross": _cross,
     "cross_state": _cross_state,
     "cross_share": _cross_share,

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tf2rank import limits
-from tf2rank.encoding.column import lengths_of, rows_of_items
+from tf2rank.encoding.column import rows_of_items
+from tf2rank.encoding.compiled import lists
 from tf2rank.encoding.raw import RawRows
 from tf2rank.evaluator.labels import Groups
 from tf2rank.evaluator.rows import spans
@@ -86,8 +87,14 @@ class SpaceBlocks:
             for earlier, later in (pair, pair[::-1])
             if later.input is node and earlier.input in self._choices
         ]
-        if self._lies_alongside(value, pairs):
+        if pairs and self._lies_alongside(value, pairs):
             self._choices[node] = None
+            return
+        most = limits.MAX_COMPUTED_CELLS * self._row_count // max(node.type.block_size for node in space.inputs)
+        is_product = not pairs and isinstance(value, RawRows)
+        if is_product and (product := lists.pairs(self.splits, value.splits, self._row_count, most)):
+            self._rows, (self._splits, lefts, rights) = None, product
+            self._choose(node, lefts, rights)
             return
         rows, choice = self._in_all_rows(value)
         ours = [self.rows, *(self.labels(earlier) for earlier, _ in pairs)]
@@ -95,18 +102,19 @@ class SpaceBlocks:
         if _are_aligned(ours, theirs):
             self._choices[node] = choice
             return
-        most = limits.MAX_COMPUTED_CELLS * self._row_count // max(node.type.block_size for node in space.inputs)
         lefts, rights = _matches(ours, theirs, max(most, len(rows), len(self.rows)))
         self._rows, self._splits = self.rows[lefts], None
+        self._choose(node, lefts, rights if choice is None else choice[rights])
+
+    def _choose(self, node: ir.Node, lefts: Array, rights: Array) -> None:
+        """From now on, block i stands for our block `lefts[i]` and the node's block `rights[i]`."""
         self._choices = {known: lefts if old is None else old[lefts] for known, old in self._choices.items()}
-        self._choices[node] = rights if choice is None else choice[rights]
+        self._choices[node] = rights
 
     def _lies_alongside(self, value: MappedRows | RawRows, pairs: Sequence[tuple[Column, Column]]) -> bool:
         """Whether it is plain without labels that its blocks pair off with ours, as a list's do with its weights."""
         if not isinstance(value, RawRows) or value.splits.tobytes() != self.splits.tobytes():
             return False
-        if not pairs:
-            return bool(lengths_of(self.splits).max(initial=0) <= 1)
         return all(
             self._choices[earlier.input] is None and self._is_position(earlier) and self._is_position(later)
             for earlier, later in pairs
@@ -136,4 +144,4 @@ def _matches(ours: Sequence[Array], theirs: Sequence[Array], most: int) -> tuple
 
 
 def _chosen(array: Array, choice: Array | None) -> Array:
-    return array if choice is None else array[choice]
+    return array if choice is None else array.take(choice, 0)
