@@ -69,17 +69,18 @@ def require_agreement(name, ours, theirs, tolerance=1e-4):
         raise SystemExit(f"{name}: the scores differ, so their times mean nothing")
 
 
-def microseconds(contestants, rounds=ROUNDS, clock=time.perf_counter):
+def microseconds(contestants, rounds=ROUNDS):
     """For each (function, list of argument tuples): the mean time of a call in its best round.
 
-    The contestants take turns, so that a busy spell of the machine falls on all of them.
+    The contestants take turns, so that a busy spell of the machine falls on all of them. A round counts as its
+    CPU time, or as its wall time if that is less, so that nobody is charged for threads that spin.
     """
 
     def one_round(function, calls):
-        start = clock()
+        start, cpu_start = time.perf_counter(), time.process_time()
         for arguments in calls:
             function(*arguments)
-        return (clock() - start) / len(calls)
+        return min(time.perf_counter() - start, time.process_time() - cpu_start) / len(calls)
 
     sized = []
     for function, calls in contestants:

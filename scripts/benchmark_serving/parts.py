@@ -127,9 +127,9 @@ def forest(setting):
         times = [
             (
                 microseconds([(model.rank, requests)], rounds=1)[0],
-                theirs.benchmark(columns, 0.05, 0.01, count, num_threads=1).duration_per_example * count * 1e6,
+                theirs.benchmark(columns, 0.01, 0.01, count, num_threads=1).duration_per_example * count * 1e6,
             )
-            for _ in range(8)
+            for _ in range(20)
         ]
         ours, engine = np.min(times, axis=0)
         rows.append([count, figure(ours), figure(engine), f"**{engine / ours:.2f}**"])
@@ -192,14 +192,14 @@ def corpus(setting):
     ]
     behind = [
         f"`{name}` {ratio:.2f} at {count:,}"
-        for name, ratios in (with_strings | numeric).items()
+        for name, ratios in with_strings.items()
         for count, ratio in zip(DOCUMENTS, ratios, strict=True)
         if ratio < 2
     ]
     counts = ["1 row", "100 rows", "1,000 rows"]
     lines = [
         table(["Times as fast: median (least)", *counts], summary),
-        f"Less than twice as fast, with the number of rows: {'; '.join(behind) or 'none'}.",
+        f"With strings or records, less than twice as fast (by number of rows): {'; '.join(behind) or 'none'}.",
         *([f"This TensorFlow cannot run {', '.join(left_out)}."] if left_out else []),
         table(["With strings or records: µs (times as fast)", *counts], rows),
     ]

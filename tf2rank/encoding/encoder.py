@@ -123,11 +123,6 @@ class Encoder:
             values[name] = form(batch.columns[step])
         return values
 
-    def columns(self, batch: Batch, names: Sequence[str]) -> dict[str, Column]:
-        """The values behind each named field, before they take its form: no labels are made, and no bag is counted."""
-        self.compute(batch, names)
-        return {name: batch.columns[self._fields[name].step] for name in names}
-
     def compute(self, batch: Batch, names: Sequence[str]) -> None:
         """Put the steps of the named fields among the batch's columns."""
         key = tuple(names)
