@@ -91,3 +91,17 @@ def test_labels_of_any_length_cross_the_windows_that_are_read(type_text, window,
     for length in range(0, len(content), 5):
         with pytest.raises(ValueError):
             constants.read_binary(io.BytesIO(content[:length]), length, declared)
+
+
+def test_tables_share_a_vocabulary_and_faulty_labels_are_refused():
+    declared = parse_type("tensor<float>(key{})")
+    content = b"".join(constants.binary_chunks(Tensor(declared, np.float32([1, 2]), (["aa", "ab"],))))
+
+    def labels(second):
+        return constants.read_binary(io.BytesIO(content.replace(b"ab", second)), len(content), declared).labels[0]
+
+    first = labels(b"ab")
+    assert labels(b"ab") is first and labels(b"ac") == ["aa", "ac"]
+    for second in (b"aa", b"a\xff", b"a\xc3"):
+        with pytest.raises(ValueError):
+            labels(second)

@@ -1,5 +1,6 @@
 """Constant tensors as files: Vespa's JSON, and its binary format (.tbf), which is big-endian."""
 
+import hashlib
 import json
 import math
 import struct
@@ -9,6 +10,7 @@ from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,6 +24,7 @@ from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load
 _CHUNK_CELLS = 1 << 20
 _WINDOW_BYTES = 1 << 18
+_END_OF_LABEL = b"\xff"  # which UTF-8 never holds
 _STORED_AS = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
 
 
@@ -157,7 +160,7 @@ def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> t
     if count * (block_bytes + columns) > size:
         raise ValueError(f"it is too short for the {count} blocks that it declares")
     stored = np.empty((count, block_bytes), np.uint8)
-    labels: tuple[list[str], ...] = tuple([] for _ in range(columns))
+    texts: list[bytes] = []
     window, done = b"", 0
     while done < count:
         if not (more := file.read(max(_WINDOW_BYTES, len(window)))):
@@ -170,15 +173,38 @@ def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> t
             blocks = sliding_window_view(octets, block_bytes)[stops[columns - 1 :: columns]]
             stored[done : done + len(blocks)] = blocks
             heads = np.concatenate([[0], ends[:-1]])
-            texts = _texts(octets, heads + np.where(octets[heads] < 128, 1, 4), stops)
-            for number, column in enumerate(labels):
-                column += texts[number::columns]
+            texts.append(_joined(octets, heads + np.where(octets[heads] < 128, 1, 4), stops))
             window, done = window[ends[-1] :], done + len(blocks)
     if window or file.read(1):
         raise ValueError("it goes on after its last block")
-    if _has_repeats(labels[0] if columns == 1 else list(zip(*labels, strict=True))):
+    return stored.ravel(), _label_columns(b"".join(texts), count, columns)
+
+
+class _Labels(list[str]):
+    """Unlike a list, it can be referred to weakly."""
+
+
+# Tables often have the same vocabulary, which is then decoded, checked and held once.
+_vocabularies: WeakValueDictionary[bytes, _Labels] = WeakValueDictionary()
+
+
+def _label_columns(text: bytes, count: int, columns: int) -> tuple[Sequence[str], ...]:
+    if text.count(_END_OF_LABEL) != count * columns:
+        raise ValueError("a label is not UTF-8")
+    digest = hashlib.sha256(text).digest()
+    if columns == 1 and (known := _vocabularies.get(digest)):
+        return (known,)
+    if b"\n" in text:
+        labels = _Labels(map(bytes.decode, text.split(_END_OF_LABEL)))
+    else:
+        labels = _Labels(text.replace(_END_OF_LABEL, b"\n").decode().split("\n"))
+    labels.pop()
+    by_column = (labels,) if columns == 1 else tuple(labels[number::columns] for number in range(columns))
+    if _has_repeats(labels if columns == 1 else list(zip(*by_column, strict=True))):
         raise ValueError("it has two blocks under one label")
-    return stored.ravel(), labels
+    if columns == 1:
+        _vocabularies[digest] = labels
+    return by_column
 
 
 def _has_repeats(keys: Sequence[Hashable]) -> bool:
@@ -200,15 +226,12 @@ def _ends_of_whole_blocks(window: bytes, most: int, block_bytes: int, columns: i
     return np.fromiter(ends, np.intp, bisect_right(ends, len(window)) // columns * columns)
 
 
-def _texts(octets: Array, starts: Array, stops: Array) -> list[str]:
-    """Decoded as one text, with a line break in the place of the byte after each, unless they hold line breaks."""
-    _, places = spans(starts, stops - starts + 1)
-    lines = octets.take(places)
-    lines[(stops - starts + 1).cumsum() - 1] = ord("\n")
-    texts = lines[:-1].tobytes().decode().split("\n")
-    if len(texts) == len(starts):
-        return texts
-    return [octets[start:stop].tobytes().decode() for start, stop in zip(starts, stops, strict=True)]
+def _joined(octets: Array, starts: Array, stops: Array) -> bytes:
+    """The labels, each with its end marked in the place of the byte that follows it."""
+    lengths = stops - starts + 1
+    text = octets.take(spans(starts, lengths)[1])
+    text[lengths.cumsum() - 1] = ord(_END_OF_LABEL)
+    return text.tobytes()
 
 
 def _read_count(file: BinaryIO) -> int:
