@@ -62,6 +62,7 @@ class Request:
     warn: Callable[[str, str], None] = lambda topic, message: None  # only the first on each topic is told
     part: str = ""  # sets the queries that are numbered in this file apart from those of other files
     partition: Mapping[str, str | None] = field(default_factory=dict)
+    takes_some: bool = False  # a feature that the file has no column for is no error, and is not among the values
 
     @cached_property
     def forms(self) -> dict[str, frozenset[Form]]:
@@ -108,7 +109,7 @@ class Layout:
 
     def __init__(self, names: Sequence[str], request: Request, of_responses: bool = False) -> None:
         self.header = header = request.header(names)
-        self.names = names
+        self.names, self._takes_some = names, request.takes_some
         self.features = {feature: header.columns(feature) for feature in request.features}
         if of_responses:  # a hit's fields are the document's
             self.features.update({feature: [] for feature in request.features if feature.side != Side.DOCUMENT})
@@ -143,7 +144,8 @@ class Layout:
         return features + [name for name, position in self.texts.items() if position is None]
 
     def require_all(self) -> None:
-        if not self.missing():
+        has_enough = self._takes_some and any(self.features.values()) and None not in self.texts.values()
+        if has_enough or not self.missing():
             return
         absent = [feature for feature in self.features if feature.name in self.missing()]
         remedy = "Add or rename it"
@@ -165,6 +167,7 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def to_chunks(blocks: Iterable[Block], request: Request) -> Iterator[Chunk]:
     first_row = 0
     layout, is_named = None, False
+    seen: set[Feature] = set()
     for block in blocks:
         if layout is None or layout.names != block.names or is_named != block.is_named:
             is_first, is_named = layout is None, block.is_named
@@ -173,6 +176,9 @@ def to_chunks(blocks: Iterable[Block], request: Request) -> Iterator[Chunk]:
             nothing_fits = (request.features and not any(layout.features.values())) or None in layout.texts.values()
             if not block.keyed or (is_first and nothing_fits):
                 layout.require_all()
+            if request.takes_some:  # once a key has been seen, a row without it has an empty cell
+                seen.update(feature for feature, columns in layout.features.items() if columns)
+                layout.features = {feature: columns for feature, columns in layout.features.items() if feature in seen}
         yield to_chunk(block, layout, request, first_row)
         first_row += block.row_count
 

@@ -23,7 +23,7 @@ class Doubts:
     def about(self, chunk: Chunk) -> Iterable[str]:
         self._lacking = [name for name in self._lacking if name in chunk.lacking]
         for name in () if chunk.log or chunk.serialized else list(self._words):
-            if found := _NO_WORD.search(_lines(chunk.values[name])):
+            if name in chunk.values and (found := _NO_WORD.search(_lines(chunk.values[name]))):
                 self._words.remove(name)
                 yield (
                     f"{name!r} holds {found[1].decode(errors='replace')!r:.60}, which is read as a word. If it stands "

@@ -48,15 +48,16 @@ def read_rows(
     progress: Callable[[int], None] | None = None,
     logged: Wanted | None = None,
     warn: Callable[[str], None] = lambda message: None,
+    takes_some: bool = False,
 ) -> Iterator[Chunk]:
     """The rows of files and folders, or of standard input for "-". docs/data-files.md has the formats and their rules.
 
     Only `features` are read, by default all of the model's. The columns `query_id` and `keep` are passed on as text.
     `progress` is told, before each chunk, how many bytes have been read in all. With `logged`, a file may also hold
-    hits with those features; see `Chunk.log`.
+    hits with those features; see `Chunk.log`. With `takes_some`, it need not have all of the features.
     """
     wanted = tuple(interface.features if features is None else features)
-    request = Request(interface, wanted, query_id, tuple(keep), max(chunk_rows, 1), logged)
+    request = Request(interface, wanted, query_id, tuple(keep), max(chunk_rows, 1), logged, takes_some=takes_some)
     row_count = byte_count = 0
     topics: set[str] = set()
 

@@ -70,6 +70,7 @@ def _one_side(
         chunk_rows=chunk_rows(features),
         progress=progress,
         warn=warn,
+        takes_some=is_update,
     )
 
 

@@ -76,7 +76,8 @@ def test_updates_write_only_what_was_given_and_with_all_its_digits(tmp_path):
     (update,) = json_lines(run("encode", app, tmp_path / "rows.csv", "--id", "id"))
     assert update["fields"] == {"price": {"assign": None}, "stock": {"assign": 3}, "created": {"assign": 1700000123}}
     model = tf2rank.load(app)
-    assert list(model.encode_documents({"price": [1], "created": [2]}, ["a"])[0]["fields"]) == ["price", "created"]
+    with pytest.warns(UserWarning, match="leave out stock"):
+        assert list(model.encode_documents({"price": [1], "created": [2]}, ["a"])[0]["fields"]) == ["price", "created"]
     with pytest.raises(tf2rank.Error, match=r"2\.5 for the field stock"):
         model.encode_documents({"price": [1], "created": [2], "stock": [2.5]}, ["a"])
 
@@ -215,5 +216,58 @@ def test_an_update_does_not_store_the_models_default_as_the_documents_value(tmp_
     for whole, empty in (json_lines(run("encode", app, tmp_path / "rows.jsonl", "--id", "id")), from_python):
         assert whole["fields"] == {name: {"assign": value} for name, value in given.items()}
         assert empty["fields"] == {name: {"assign": None} for name in given}
-    with pytest.warns(UserWarning, match="empty brand"):
+    with pytest.warns(UserWarning, match="leave out"), pytest.warns(UserWarning, match="empty brand"):
         assert tf2rank.load(app).encode_documents({"brand": [""]}, "a")[0]["fields"] == {"brand": {"assign": ""}}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet", "npz"])
+def test_updates_hold_only_the_fields_that_the_file_gives(tmp_path, suffix):
+    import pandas as pd
+
+    app, path = shop(tmp_path), tmp_path / f"rows.{suffix}"
+    details = {"stock": {"dtype": "int64", "default": np.array(-1)}}
+    add(app, summed(price="double", stock="double", embedding="tensor<float>(x[4])", fresh="double"), details)
+    table = pd.DataFrame({"sku": [7, 8], "fresh": [1.5, 2.5]})
+    {
+        "csv": lambda: table.to_csv(path, index=False),
+        "jsonl": lambda: table.to_json(path, orient="records", lines=True),
+        "json": lambda: table.to_json(path, orient="records"),
+        "parquet": lambda: table.to_parquet(path),
+        "npz": lambda: np.savez(path, **table),
+    }[suffix]()
+    result = run("encode", app, path, "--id", "sku")
+    assert [update["fields"] for update in json_lines(result)] == [{"fresh": {"assign": x}} for x in (1.5, 2.5)]
+    (warning,) = (line for line in result.stderr.splitlines() if "Note" not in line)
+    assert all(word in warning for word in ("leave out", "price", "stock", "embedding"))
+    assert "price" in run("encode", app, path, "--id", "sku", "--put", status=2).stderr
+
+
+def test_a_derived_field_can_be_filled_alone(tmp_path):
+    import keras
+
+    brand, price = keras.Input([1], dtype="string", name="brand"), keras.Input([1], name="price")
+    row = keras.layers.Flatten()(keras.layers.Embedding(8, 1)(keras.layers.Hashing(8)(brand)))
+    keras.Model({"brand": brand, "price": price}, row * price).export(str(tmp_path / "saved"), verbose=False)
+    app, path = shop(tmp_path), tmp_path / "rows.csv"
+    convert(tmp_path / "saved", app)
+    path.write_text("sku,brand\n7,acme\n")
+    (update,) = json_lines(run("encode", app, path, "--id", "sku"))
+    assert update["fields"] == {"brand_id": {"assign": int(keras.layers.Hashing(8)(["acme"])[0])}}
+    path.write_text("sku,price\n7,2\n")
+    assert json_lines(run("encode", app, path, "--id", "sku"))[0]["fields"] == {"price": {"assign": 2}}
+    path.write_text("sku,make\n7,acme\n")
+    assert "no column for" in run("encode", app, path, "--id", "sku", status=2).stderr
+
+
+def test_a_whole_id_must_be_of_a_document_that_has_the_fields(tmp_path):
+    app = shop(tmp_path)
+    (app / "schemas/book.sd").write_text("schema book inherits product { document book inherits product {} }")
+    add(app, summed(price="double"))
+    model, row = tf2rank.load(app), {"price": [1]}
+    for good in ("id:a:product::7", "id:a:book::x:y", "id:a:product:n=5:7", "id:a:product:g=me:7"):
+        assert model.encode_documents(row, [good])[0]["update"] == good
+    for bad in ("id:5", "id:a:product:7", "id:a:product::", "id:a:product:x=1:7", "id:a:seller::7"):
+        with pytest.raises(tf2rank.Error, match="type seller" if "seller" in bad else "but is none"):
+            model.encode_documents(row, [bad])
+    alone = Ids("doc")
+    assert alone.whole(["id:a:other::1"]) and "type other" in alone.warnings[0]

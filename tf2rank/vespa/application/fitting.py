@@ -52,9 +52,7 @@ class Host:
     @cached_property
     def _models(self) -> list[Manifest]:
         """Documents of a schema that inherits another have the fields of both."""
-        schemas = map(self.application.schema, self.application.schema_names)
-        heirs = [schema.name for schema in schemas if self.schema in schema.family]
-        return models_in(self.root, {*heirs, *(schema.name for schema in self.schema.family)})
+        return models_in(self.root, {schema.name for schema in (*self.schema.heirs, *self.schema.family)})
 
     @property
     def other_models(self) -> list[Manifest]:
@@ -117,7 +115,8 @@ class Host:
         inherited = {key: "" if key.endswith(".expression") else text for key, text in self.parent.settings.items()}
         inherited |= {kind: "" for kind, features in self.parent.features.items() if features}
         unfed = [name for name, field in self.schema.fields.items() if not field.is_fed]
-        return replace(options, is_added=True, declared=declared, inherited=inherited, unfed=unfed)
+        heirs = [schema.name for schema in self.schema.heirs]
+        return replace(options, is_added=True, declared=declared, inherited=inherited, heirs=heirs, unfed=unfed)
 
     def fitted(self, given: Package) -> Package:
         options = self.deployment(given.interface)

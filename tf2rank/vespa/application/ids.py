@@ -1,13 +1,14 @@
 """Document ids. An update to an id that is slightly wrong changes another document, or nothing, without a word."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tf2rank.errors import InputError
 
 _SCIENTIFIC = re.compile(r"\d([.,]\d+[eE]\+?|[eE]\+)\d{1,3}")
+_WHOLE = re.compile(r"id:[^:]+:([^:]+):(?:n=-?[0-9]+|g=[^:]*)?:.+")
 _WITH_POINT = re.compile(r"\d+\.0")
 _SPREADSHEET_DIGITS = 15  # it shows zeros for any more
 _TELLING_ZEROS = 3
@@ -18,10 +19,13 @@ _REMEDY = "export the ids again as text. If they are right, give whole ids such 
 class Ids:
     """Makes whole ids for one feed, which may come in several batches."""
 
-    def __init__(self, schema: str, namespace: str | None = None) -> None:
+    def __init__(self, schema: str, namespace: str | None = None, heirs: Sequence[str] | None = None) -> None:
+        """`heirs` are the other document types that have the schema's fields, if the application is known."""
         if namespace is not None and not (isinstance(namespace, str) and re.fullmatch(r"[^:\s]+", namespace)):
             raise InputError(f"a namespace is the second part of an id, as in id:shop:{schema}::1; not {namespace!r}")
         self._prefix = f"id:{namespace or schema}:{schema}::"
+        self._schema, self._heirs = schema, heirs
+        self._foreign: str | None = None
         self._seen = np.empty(0, np.int64)  # hashes, sorted
         self._repeats, self._repeated = 0, ""
         self._pointed: str | None = None
@@ -30,6 +34,7 @@ class Ids:
     def whole(self, given: Iterable[object]) -> list[str]:
         texts = _texts(list(given))
         _require_all_digits(texts)
+        self._check_whole(texts)
         ids = [text if text.startswith("id:") else self._prefix + text for text in texts]
         self._note_repeats(ids, texts)
         self._pointed = self._pointed or next(filter(_WITH_POINT.fullmatch, texts), None)
@@ -38,6 +43,23 @@ class Ids:
 
     def numbered(self, first: int, count: int) -> list[str]:
         return [f"{self._prefix}{number}" for number in range(first, first + count)]
+
+    def _check_whole(self, texts: list[str]) -> None:
+        for row, text in enumerate(texts, 1):
+            if not text.startswith("id:"):
+                continue
+            if not (parts := _WHOLE.fullmatch(text)):
+                raise InputError(
+                    f"row {row} has the id {text!r:.100}, which starts like a whole id but is none; write it as "
+                    f"{self._prefix}ID"
+                )
+            if parts[1] != self._schema and parts[1] not in (self._heirs or ()):
+                problem = f"the id {text!r:.100} is of the document type {parts[1]}, not of the model's {self._schema}"
+                if self._heirs is not None:
+                    raise InputError(
+                        f"in row {row}, {problem}; take it out or, if that type now inherits this one, convert again"
+                    )
+                self._foreign = self._foreign or problem
 
     def _note_repeats(self, ids: list[str], texts: list[str]) -> None:
         seen = self._seen if len(self._seen) < _REMEMBERED else self._seen[:0]
@@ -50,7 +72,7 @@ class Ids:
 
     @property
     def warnings(self) -> list[str]:
-        found = []
+        found = [self._foreign] if self._foreign else []
         if count := self._repeats:
             rows = "1 row has" if count == 1 else f"{count:,} rows have"
             found.append(f"{rows} a repeated id, such as {self._repeated!r}; each document keeps only its last row")

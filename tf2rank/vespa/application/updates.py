@@ -92,7 +92,7 @@ def as_given(package: Package, fields: Mapping[str, Rows], rows: Mapping[str, An
     """The fields, but with the digits that the model's float32 has lost."""
     exact = dict(fields)
     for wiring in _wider(package):
-        rounded = fields[wiring.field.name]
+        rounded = fields.get(wiring.field.name)
         if isinstance(rounded, np.ndarray):
             with suppress(KeyError, TypeError, ValueError), np.errstate(over="ignore"):  # it came in a record
                 given = np.asarray(rows[wiring.field.raw or ""])
@@ -100,17 +100,6 @@ def as_given(package: Package, fields: Mapping[str, Rows], rows: Mapping[str, An
                     cells = given.astype(np.float64).reshape(rounded.shape)
                     exact[wiring.field.name] = np.where(cells.astype(np.float32) == rounded, cells, rounded)
     return exact
-
-
-def not_given(package: Package, rows: Mapping[str, Any]) -> set[str]:
-    """The fields that the rows leave out, and that Vespa gives their default. Documents keep what they have there."""
-    sources = {feature.name: feature.source for feature in package.interface.features}
-    return {
-        name
-        for name, wiring in package.wirings.items()
-        if (raw := wiring.field.raw) and raw not in rows and sources[raw] not in rows
-        if not (wiring.warnings and wiring.field.form is Form.DENSE)
-    }
 
 
 def without_marks(package: Package, values: dict[str, list[Any]]) -> set[str]:

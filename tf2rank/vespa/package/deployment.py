@@ -55,6 +55,7 @@ class Deployment:
     is_added: bool = False
     adapted: Sequence[str] = field(default_factory=list)  # the bindings that only adapt to a declared type
     field_names: Mapping[str, str] = field(default_factory=dict)  # in place of names that other models have taken
+    heirs: Sequence[str] = field(default_factory=list)  # the other schemas whose documents have this one's fields
     unfed: Sequence[str] = field(default_factory=list)  # attributes that are imported, or computed by indexing
     document_fields: Sequence[str] = field(default_factory=list, compare=False)  # of the schema, as it is read back
 
@@ -108,7 +109,8 @@ class Deployment:
         """Without what an application or the features' names have added to the options."""
         bindings = {name: text for name, text in self.bindings.items() if name not in (*self.named, *self.adapted)}
         blank = vars(Deployment())
-        found = {key: blank[key] for key in ("named", "is_added", "adapted", "field_names", "unfed", "inherited")}
+        keys = ("named", "is_added", "adapted", "field_names", "heirs", "unfed", "inherited")
+        found = {key: blank[key] for key in keys}
         return replace(self, bindings=bindings, **found)
 
     def later_entries(self) -> dict[str, Any]:

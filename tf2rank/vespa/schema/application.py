@@ -103,6 +103,12 @@ class Schema:
         """It, and then the schemas that it or its document inherits."""
         return self._ancestors(through_documents=True)
 
+    @cached_property
+    def heirs(self) -> list[Schema]:
+        """The others that have it in their family."""
+        schemas = map(self.application.schema, self.application.schema_names)
+        return [schema for schema in schemas if self in schema.family[1:]]
+
     def _ancestors(self, through_documents: bool) -> list[Schema]:
         found = [self]
         for schema in found:
