@@ -142,7 +142,7 @@ def test_what_only_vespa_would_show(tmp_path, file, old, new):
     assert file in assert_is_an_edit(saved, "--package", tmp_path / "app")
 
 
-def test_line_ends_a_field_and_other_arithmetic_that_means_the_same(tmp_path):
+def test_line_ends_a_field_and_a_remark(tmp_path):
     case = Case("columns_wide_and_deep")
     package = converted(case, tmp_path)
     edit(
@@ -150,7 +150,7 @@ def test_line_ends_a_field_and_other_arithmetic_that_means_the_same(tmp_path):
         "        field ",
         "        field note type string { indexing: summary }\n        field ",
     )
-    edit(package / PROFILE, "expression: sigmoid(", "expression: 1.0 * sigmoid(")
+    edit(package / PROFILE, "expression: sigmoid(", "# a remark\n        expression:  sigmoid( ")
     for path in (path for path in package.rglob("*") if path.suffix in (".sd", ".profile", ".json", ".xml")):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     result = run(case.saved, "--package", package, "--strict")
@@ -173,3 +173,31 @@ def test_vespa_is_left_to_supply_a_default(tmp_path, vespa):
     assert tf2rank.verify(case.saved, package=package, engine="vespa")
     edit(package / PROFILE, "isNan(attribute(age)), 30.0", "isNan(attribute(age)), 31.0")
     assert tf2rank.verify(case.saved, package=package, engine="vespa").differing_rows
+
+
+@pytest.fixture(scope="module")
+def priced(tmp_path_factory):
+    return save_function(tmp_path_factory.mktemp("priced"), lambda x: {"y": tf.sigmoid(x * 0.1)}, x=[None])
+
+
+@pytest.mark.parametrize(
+    ("term", "verdict"),
+    [("pow(attribute(x) / 100000.0, 4.0)", "differ"), ("(attribute(x) * attribute(x) == 1522756.0)", "agree")],
+    ids=["only for large values", "for no row that is found"],
+)
+def test_an_edited_expression_fails_or_is_a_warning(tmp_path, priced, term, verdict):
+    tf2rank.convert(priced).save(tmp_path / "app")
+    edit(tmp_path / "app" / PROFILE, "expression: sigmoid(", f"expression: {term} + sigmoid(")
+    report = tf2rank.verify(priced, package=tmp_path / "app")
+    assert report.verdict == verdict
+    assert any(PROFILE in warning for warning in report.warnings) == (verdict == "agree")
+
+
+def test_features_that_were_swapped_in_the_manifest_too(tmp_path):
+    saved = save_function(tmp_path / "saved", lambda x: {"y": x @ weights(2, 1)}, x=[None, 2])
+    tf2rank.convert(saved, bind={"x": "[attribute(a), attribute(b)]"}).save(tmp_path / "app")
+    edit(tmp_path / "app" / PROFILE, "attribute(a), attribute(b)", "attribute(b), attribute(a)")
+    manifest = json.loads((tmp_path / "app/tf2rank.json").read_text())
+    manifest["deployment"]["bindings"]["x"] = "[attribute(b), attribute(a)]"
+    (tmp_path / "app/tf2rank.json").write_text(json.dumps(manifest))
+    assert "where its options give" in assert_is_an_edit(saved, "--package", tmp_path / "app")

@@ -147,6 +147,13 @@ def test_rounding_inside_a_loop_and_a_branch_is_seen(tmp_path):
     assert report and report.outputs[0].excused_cells == 1
 
 
+def test_a_tie_between_saturated_units_is_rounding(tmp_path):
+    saved = save_function(tmp_path, lambda x: {"best": tf.argmax(tf.tanh(x), 1)}, x=[None, 2])
+    x = np.array([[8.1, 8.6]] + [[0.5, -0.5], [-0.5, 0.5]] * 10, np.float32)
+    with answering(lambda best, x: np.where(x[:, 0] > 8, 1, best)):
+        assert tf2rank.verify(saved, inputs={"x": x})
+
+
 def test_a_sum_that_cancels_is_no_false_alarm(tmp_path):
     saved = save_function(tmp_path, lambda x: {"y": x @ weights(3000, 20)}, x=[None, 3000])
     assert tf2rank.verify(saved)

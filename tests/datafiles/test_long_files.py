@@ -115,7 +115,7 @@ def test_a_value_reads_the_same_anywhere(saved, write, name, text, value, place)
         (as_json, {"v": "[1, null]"}, "leaves a gap"),
         (as_json, {"v": "[" * 100_000}, "nests too deeply"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: getattr(value, "__name__", str(value))[:30],
 )
 def test_an_error_names_its_line_anywhere(saved, write, changed, message, place):
     content, row = around(write, write(**changed), place)

@@ -1,12 +1,13 @@
 """How a package differs from a conversion made now, and where. Whether that matters is for rows to show."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from tf2rank.agreement.coverage.goals import Site
 from tf2rank.agreement.coverage.probes import Keys
 from tf2rank.encoding.manifest import dump_interface
 from tf2rank.ir.nodes import Constant, Node
+from tf2rank.ir.walk import structure
 from tf2rank.vespa import Package
 
 
@@ -21,6 +22,22 @@ def is_same(package: Package, fresh: Package) -> bool:
         and not changed_constants(package, fresh)
         and dump_interface(package.interface) == dump_interface(fresh.interface)
     )
+
+
+def changed_roles(package: Package, fresh: Package) -> Iterator[str]:
+    """Edits that were made in the manifest too, so that the package's files still agree with each other."""
+    if package.score_function is None and fresh.score_function is not None:
+        yield "its manifest no longer names a score to rank by"
+    for name in (name for name in package.wirings if name in fresh.wirings):
+        ours, theirs = package.features[name], fresh.features[name]
+        is_own = name in fresh.options.bindings or package.wirings[name].field.raw == fresh.wirings[name].field.raw
+        if is_own and "".join(ours.split()) != "".join(theirs.split()) and not package.options.stateless:
+            yield f"the input {name!r} is read from {ours}, where its options give {theirs}"
+
+
+def computes_otherwise(package: Package, fresh: Package) -> bool:
+    """Whether the expressions differ in more than their names and spelling."""
+    return structure(package.program.roots()) != structure(fresh.program.roots())
 
 
 def changed_constants(package: Package, fresh: Package) -> list[str]:

@@ -72,6 +72,9 @@ def first_difference_in_package(subject: Subject, call: Call) -> FirstDifference
         return None
     ours, theirs = _function_values(package, call), _function_values(fresh, call)
     if (name := next((n for n in ours if n in theirs and not _is_same(ours[n], theirs[n])), None)) is None:
+        scores = [own.get(one.score_function or "") for own, one in ((ours, package), (theirs, fresh))]
+        if scores[0] is not None and scores[1] is not None and not _is_same(scores[0], scores[1]):
+            return FirstDifference("package", f"It ranks by {package.score_function}. {EDITED}")
         is_alike = _outcome(package, call) == _outcome(fresh, call)
         return None if is_alike else FirstDifference("package", f"It encodes this row otherwise. {EDITED}")
     changed = set(changed_constants(package, fresh))

@@ -9,9 +9,12 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, overload
 
+import numpy as np
+
 from tf2rank.agreement import subject as subjects
 from tf2rank.agreement import warnings
 from tf2rank.agreement.calls import Call
+from tf2rank.agreement.changes import changed_roles
 from tf2rank.agreement.comparison import Comparison
 from tf2rank.agreement.diagnosis import EDITED, first_difference, first_difference_in_package
 from tf2rank.agreement.engines import Engine
@@ -98,6 +101,8 @@ def verify(
         else:
             subject = subjects.opened(path, Path(package), conversion)
             edits += map(str, find_edits(package, subject.package))
+        edits += changed_roles(subject.package, subject.fresh) if subject.fresh else ()
+        stack.enter_context(np.errstate(all="ignore"))  # drawn rows may overflow
         dtypes = {output.name: output.dtype for output in subject.package.interface.outputs}
         tolerances = {
             sink.name: Tolerance(precision_of(subject.saved, sink.location, dtypes[sink.name]), rtol, atol)
@@ -126,7 +131,7 @@ def verify(
     if is_drawn:
         noticed += warnings.about_undefined_rows(source.sampler.trial.undefined)
     if outcome.first_difference is None:
-        noticed += warnings.about_weights(subject)
+        noticed += warnings.about_changes(subject)
     return Report(
         model=described(saved_model),
         package=label,

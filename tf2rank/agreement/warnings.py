@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tf2rank.agreement.changes import changed_constants
+from tf2rank.agreement.changes import changed_constants, computes_otherwise, is_same
 from tf2rank.agreement.findings import HiddenNans, OutputAgreement, row_text
 from tf2rank.agreement.subject import Subject
+from tf2rank.vespa.package.manifest import choose_manifest, inside
+from tf2rank.vespa.package.writer import digest_of
+
+_UNSHOWN = "no row was found that shows it, but the package has"
 
 
 def about_outputs(outputs: Sequence[OutputAgreement], gradients: Sequence[OutputAgreement]) -> Iterator[str]:
@@ -41,11 +45,18 @@ def about_undefined_rows(reasons: Iterable[str]) -> Iterator[str]:
         yield f"some drawn rows were left out, as the package refuses them; Vespa would give them a score. In {reason}."
 
 
-def about_weights(subject: Subject) -> Iterator[str]:
-    """With other text, as from another release, a constant of the same name may rightly hold something else."""
-    package, fresh = subject.package, subject.fresh
-    if fresh and package.functions == fresh.functions and (changed := changed_constants(package, fresh)):
-        yield (
-            "no row was found that shows it, but the package has other weights than the SavedModel, in "
-            f"{', '.join(changed[:5])}. Convert again."
-        )
+def about_changes(subject: Subject) -> Iterator[str]:
+    """Those that no row has shown. Another release may rightly write other text, and other constants with it."""
+    package, fresh, folder = subject.package, subject.fresh, subject.folder
+    if fresh is None or is_same(package, fresh):
+        return
+    if package.functions == fresh.functions:
+        if changed := changed_constants(package, fresh):
+            yield f"{_UNSHOWN} other weights than the SavedModel, in {', '.join(changed[:5])}. Convert again."
+    elif folder.is_dir() and computes_otherwise(package, fresh):
+        digests = choose_manifest(
+            folder, f"{'models' if package.options.stateless else package.schema}/{package.name}"
+        ).digests
+        texts = [path for path in digests if path.endswith((".profile", ".expression", ".model"))]
+        if edited := [path for path in texts if digest_of(inside(folder, path)) != digests[path]]:
+            yield f"{_UNSHOWN} an expression that was edited, in {', '.join(edited[:5])}. Convert again."

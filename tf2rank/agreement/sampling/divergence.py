@@ -24,7 +24,8 @@ _SCORE, _REFUSAL = "the score", "a refusal"
 _APART = 2  # times the tolerance: two answers that are further apart cannot both agree with TensorFlow
 _PLAINLY_APART = 200  # no allowance for rounding goes as far
 _KEPT_ROWS, _ENOUGH_ROWS = 8, 3
-_GENERATIONS, _GROWTH = 6, (1, 2, -2, 0.5)
+_SIZES = (3.0, 10.0, 100.0, 1e3, 1e4, 1e5)  # of the floats in each generation's new rows
+_GROWTH = (1, 2, -2, 0.5)
 _MOST_HASHED = 1 << 22  # values that are tried to find one for a changed bucket
 
 
@@ -50,9 +51,9 @@ def divergent_rows(sampler: Sampler, fresh: Package, tolerances: Mapping[str, To
         best.offer(candidates)
         if best.is_enough:
             break
-    for generation in range(_GENERATIONS if may_scale else 0):
+    for generation in range(len(_SIZES) if may_scale else 0):
         if not best.is_enough:
-            best.offer(ours.finite(_offspring(sampler, best.rows, generation)))
+            best.offer(theirs.finite(ours.finite(_offspring(sampler, best.rows, generation))))
     return best.found()
 
 
@@ -75,17 +76,18 @@ def _candidates(sampler: Sampler, theirs: Trial) -> Iterator[Sample]:
 
 
 def _offspring(sampler: Sampler, parents: Sample, generation: int) -> Sample:
-    """The rows that differ most, crossed with new ones and scaled. Without any, new rows of growing size."""
+    """The rows that differ most, crossed with new ones and scaled, and new rows of growing size."""
     rows, random = sampler.rows, sampler.rows.random
     children = rows.draw(RANDOM_ROWS, 0)
-    factors = np.full((children.count, 1), 2.0 ** (generation + 1))
+    factors = np.full((children.count, 1), _SIZES[generation])
     if parents.count:
-        shares = random.choice([0.5, 0.9, 1], (children.count, 1))
+        shares = random.choice([0, 0.5, 0.9, 1], (children.count, 1))
+        is_new = shares == 0
         groups = {tuple(group): random.random((children.count, 1)) < shares for group in rows.groups()}
         masks = {name: mask for group, mask in groups.items() for name in group}
         masks |= {n: random.random(c.values.shape) < shares for n, c in children.columns.items() if c.splits is None}
         children = children.crossed(parents.take(random.integers(parents.count, size=children.count)), masks)
-        factors = random.choice(_GROWTH, (children.count, 1))
+        factors = np.where(is_new, factors, random.choice(_GROWTH, (children.count, 1)))
     floats = {n: c.values for n, c in children.columns.items() if c.values.dtype.kind == "f" and c.splits is None}
     centres = {name: rows.hints[name].centre for name in floats}
     with np.errstate(over="ignore"):

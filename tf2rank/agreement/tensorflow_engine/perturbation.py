@@ -13,7 +13,7 @@ from typing import Any
 from tf2rank.agreement.tensorflow_engine.library import tensorflow
 from tf2rank.agreement.tolerance import PRECISIONS
 
-RUNS = 16
+RUNS = 32
 LAST_PLACES = 4  # how far a value is moved at most, in units of its last place
 
 # A division by a constant becomes a product with its reciprocal, which vector instructions only approximate.
@@ -23,10 +23,11 @@ _CORRECTLY_ROUNDED = re.compile(
     r"Add(V2)?|BiasAdd(V1)?|Sub|Mul(NoNan)?|(Real)?Div|DivNoNan|Xdivy|Square|SquaredDifference|Sqrt|Reciprocal|Inv"
     r"|LeakyRelu(Grad)?|Softsign|SparseDenseCwise(Add|Mul|Div)"
 )
-_SATURATING = re.compile(r"Tanh|Sigmoid|Erfc?|Softmax|SparseSoftmax")  # they round to 1 without ever being it
+_SATURATING = re.compile(r"Tanh|Sigmoid|Erfc?|Softmax")  # they round to 1 without ever being it
 _APPROXIMATE = re.compile(
     rf"{_SATURATING.pattern}|Exp(m1)?|Log(1p)?|Xlog(1p)?y|Pow|Rsqrt|A?(Sin|Cos|Tan|sin|cos|tan)h?|Atan2|Elu|Selu"
-    r"|Softplus|Lgamma|Digamma|Erfinv|Ndtri|(Tanh|Sigmoid|Sqrt|Rsqrt|Reciprocal|Elu|Selu|Softplus|Softsign)Grad"
+    r"|SparseSoftmax|Softplus|Lgamma|Digamma|Erfinv|Ndtri"
+    r"|(Tanh|Sigmoid|Sqrt|Rsqrt|Reciprocal|Elu|Selu|Softplus|Softsign)Grad"
 )
 # These leave the order of their terms open, and terms may cancel, so their operands are perturbed too.
 _SUMMING = re.compile(
@@ -69,10 +70,12 @@ class _Body:
         for name, node in self._original.items():
             is_rounded = _CORRECTLY_ROUNDED.fullmatch(node.op) and name not in exact
             if (is_rounded or self._is_inexact(node)) and (dtype := _float_type(node)):
-                may_round_to_whole = bool(_SATURATING.fullmatch(node.op)) or self._depends_on_kernel(node)
+                # Results that have saturated are equal by rounding alone, so their operand tells them apart.
+                key = node.input[0] if _SATURATING.fullmatch(node.op) else None
+                may_round_to_whole = key is not None or self._depends_on_kernel(node)
                 for position, output in _of_main_type(node, _definition(node).output_arg):
                     tensor = f"{name}:{position}" if self._results is None else f"{name}:{output}:0"
-                    replaced[tensor] = self._add(tensor, dtype, may_round_to_whole)
+                    replaced[tensor] = self._add(tensor, dtype, may_round_to_whole, key)
         for node in self._original.values():
             inputs = [replaced.get(name) or replaced.get(f"{name}:0", name) for name in node.input]
             if _SUMMING.fullmatch(node.op) and (dtype := _float_type(node)):
@@ -118,11 +121,11 @@ class _Body:
             seen.update(sources)
         return largest
 
-    def _add(self, tensor: str, dtype: str, also_whole: bool) -> str:
+    def _add(self, tensor: str, dtype: str, also_whole: bool, key: str | None = None) -> str:
         function = _perturbation(dtype, also_whole)
         self._used[function.signature.name] = function
         name = f"tf2rank_perturbed_{len(self._nodes)}"
-        self._nodes.add(name=name, op=function.signature.name, input=[tensor])
+        self._nodes.add(name=name, op=function.signature.name, input=[tensor, key or tensor])
         return name if self._results is None else f"{name}:{function.signature.output_arg[0].name}:0"
 
 
@@ -131,15 +134,16 @@ def _perturbation(dtype: str, also_whole: bool) -> Any:
     tf = tensorflow()
     epsilon = PRECISIONS[dtype].epsilon
 
-    def perturb(value: Any) -> Any:
+    def perturb(value: Any, key: Any) -> Any:
         frequency = tf.raw_ops.ReadVariableOp(resource=frequency_handle(), dtype=tf.float64)
         double = tf.cast(value, tf.float64)
         size = tf.abs(double)
         is_whole = tf.equal(tf.floor(size), size) & (size < (1 if also_whole else 2 / epsilon))
-        moved = double * (1 + LAST_PLACES * epsilon * tf.sin((tf.math.log(size) + 1) * frequency))
+        phase = tf.math.log(tf.clip_by_value(tf.abs(tf.cast(key, tf.float64)), 1e-300, 1e300)) + 1
+        moved = double * (1 + LAST_PLACES * epsilon * tf.sin(phase * frequency))
         return tf.where(is_whole | tf.math.is_inf(size), value, tf.cast(moved, dtype))
 
-    return tf.function(perturb, autograph=False).get_concrete_function(tf.TensorSpec(None, dtype)).function_def
+    return tf.function(perturb, autograph=False).get_concrete_function(*[tf.TensorSpec(None, dtype)] * 2).function_def
 
 
 def _is_discontinuous(node: Any) -> bool:

@@ -147,8 +147,8 @@ def segments_of(ids: Value) -> Coordinates | None:
 @lowers_on(Coordinates, "Tile")
 def repeat_example_numbers(op: Op) -> Outputs | None:
     numbers = op.special(0, Coordinates)
-    (axis,) = numbers.columns
-    if axis != axis_of(numbers.entries) or not numbers.is_matrix or axis[:1] != (BATCH,) or not has_rows(axis):
+    axis = axis_of(numbers.entries)
+    if numbers.columns != (axis,) or not numbers.is_matrix or axis[:1] != (BATCH,) or not has_rows(axis):
         return None
     return lower(op.with_inputs([Computed(EXAMPLE_NUMBER, (axis, ()), op.attrs["T"]), op.inputs[1]]))
 
