@@ -131,11 +131,13 @@ def without(name):
         (table().replace("match_bm25(title)", "match_bm25(body)"), "lacks 'bm25(title)'"),
         (table() + "Total" + "," * 23, "hit 6 lacks"),
         (json.dumps(response([])), "the query matched no document"),
+        ('{"root": {"relevance": 1, "fields": {"totalCount": 5}}}', "though the query matched documents"),
+        ('{"root": {"children": [{"id": "group:root:0", "children": [{"fields": {}}]}]}}', "results of grouping"),
         (json.dumps({"root": {"errors": [{"summary": "Bad", "message": "no such profile"}]}}), "no such profile"),
         (FILES["one response"] + "\n[1]", "neither a response of Vespa nor a hit"),
         (FILES["one response"].replace(str(ROWS[1]["bm25(title)"]), '"high"'), "row 2, column 'match_bm25(title)'"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_is_wrong_with_a_file_is_named(app, given, message):
     assert message in run("score", app, "-", given=given, status=2)

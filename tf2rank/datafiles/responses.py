@@ -31,16 +31,33 @@ def read_responses(values: Iterable[tuple[int, Any]], request: Request) -> Itera
     """`values` are whole responses or single hits, each with its line."""
     notes: list[str] = []
     has_hits = False
+    roots: list[dict[str, Any]] = []  # the first of a query that matched documents
     ids = ["documentid"] + ["id"] * all(simplified(feature.name) != "id" for feature in request.features)
-    for batch in batched(_hits(values, notes), request.chunk_rows):
+    for batch in batched(_hits(values, notes, roots), request.chunk_rows):
         has_hits = True
         block = keyed_block([_members(hit, ids) for hit, _ in batch])
         yield replace(block, origins=[origin for _, origin in batch], notes=notes, is_named=True)
     if not has_hits:
-        raise InputError(f"it holds no hits{f'; {notes[0]}' if notes else ', so the query matched no document'}")
+        raise InputError(_without_hits(notes, roots))
 
 
-def _hits(values: Iterable[tuple[int, Any]], notes: list[str]) -> Iterator[tuple[dict[str, Any], Origin | None]]:
+def _without_hits(notes: list[str], roots: list[dict[str, Any]]) -> str:
+    if notes or not roots:
+        return f"it holds no hits{f'; {notes[0]}' if notes else ', so the query matched no document'}"
+    if roots[0].get("children"):
+        return (
+            "it holds only the results of grouping, which are not read; query without grouping, and with hits above 0"
+        )
+    return "it holds no hits, though the query matched documents; query with hits above 0, and a lower offset"
+
+
+def _has_matches(root: dict[str, Any]) -> bool:
+    return bool(root.get("children") or (_is_hit(root) and root["fields"].get("totalCount")))
+
+
+def _hits(
+    values: Iterable[tuple[int, Any]], notes: list[str], roots: list[dict[str, Any]]
+) -> Iterator[tuple[dict[str, Any], Origin | None]]:
     for number, (line, value) in enumerate(values, 1):
         if not _is_response(value):
             if not _is_hit(value):
@@ -48,6 +65,8 @@ def _hits(values: Iterable[tuple[int, Any]], notes: list[str]) -> Iterator[tuple
             yield value, None
             continue
         notes += (f"response {number} {problem}" for problem in _problems(value["root"]))
+        if not roots and _has_matches(value["root"]):
+            roots.append(value["root"])
         for position, hit in enumerate(_leaves(value["root"]), 1):
             yield hit, Origin(number, position)
 

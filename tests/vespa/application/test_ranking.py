@@ -225,3 +225,61 @@ def test_convert_points_out_what_could_be_bound_by_name(tmp_path):
     assert "Vespa can compute item itself. Pass --bind-by-name" in run(*options).stdout
     assert "--bind-by-name" not in run(*options, "--bind-by-name").stdout
     assert "cell_cast(rename(item, x, d0), float)" in profile(app)
+
+
+@pytest.mark.parametrize(
+    ("phase", "key"), [("second", "rerank-count"), ("second", "total-rerank-count"), ("global", "rerank-count")]
+)
+def test_a_phase_that_the_parent_switched_off_reranks(tmp_path, phase, key):
+    app = shop(tmp_path, profiles=f"rank-profile off inherits base {{ {phase}-phase {{ expression: 1\n{key}: 0 }} }}")
+    add(app, summed(price="double"), inherits="off", phase=phase)
+    assert f" {key}: 100 " in profile(app)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bindings": {"price": "model_y"}},
+        {"bindings": {"price": "2 * rankingExpression(model_y)"}},
+        {"first_phase": "model_y"},
+    ],
+    ids=str,
+)
+def test_the_model_cannot_read_its_own_functions(tmp_path, options):
+    with pytest.raises(Error, match="model's own profile"):
+        add(shop(tmp_path), summed(price="double"), **options)
+    with pytest.raises(Error, match="model's own profile"):
+        package_of(summed(price="double"), **options).save(tmp_path / "own")
+
+
+@pytest.mark.parametrize(
+    "use", ["second-phase { expression: model_y * 2 }", "match-features: rankingExpression(model_y)"]
+)
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_new_version_keeps_what_its_heirs_read(tmp_path, use, is_added):
+    app, old = shop(tmp_path) if is_added else tmp_path / "own", summed(price="double")
+    save = (lambda program: add(app, program)) if is_added else (lambda program: package_of(program).save(app))
+    save(old)
+    heir = app / f"schemas/{'product' if is_added else 'doc'}/mine.profile"
+    heir.write_text(f"rank-profile between inherits model {{}}\nrank-profile mine inherits between {{ {use} }}")
+    save(old)
+    before, new = contents(app), Program({"z": old.score}, score=old.score)
+    with pytest.raises(Error, match=r"mine .* reads model_y"):
+        save(new)
+    assert contents(app) == before
+    heir.write_text(heir.read_text().replace("model_y", "model_z"))
+    save(new)
+
+
+def test_a_misspelt_output_of_a_feature_is_reported(tmp_path):
+    app, program = shop(tmp_path), summed(price="double")
+    (warning,) = add(app, program, bindings={"price": "fieldMatch(title).proximty"}).warnings
+    assert "did you mean proximity" in warning
+    assert not add(app, program, bindings={"price": "fieldMatch(title).proximity"}).warnings
+
+
+def test_files_that_would_not_be_deployed_are_reported(tmp_path):
+    app = shop(tmp_path)
+    (app / ".vespaignore").write_text("schemas/*/m*\n")
+    (warning,) = add(app, summed(price="double")).warnings
+    assert "model.profile out of `vespa deploy`" in warning

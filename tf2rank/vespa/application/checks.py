@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tf2rank.errors import PackageError
 from tf2rank.vespa.application.fitting import Host
+from tf2rank.vespa.package.heirs import require_whole_heirs
 from tf2rank.vespa.package.layout import MANIFEST, main_path
 from tf2rank.vespa.package.manifest import manifest_named_by
 from tf2rank.vespa.package.naming import unbound_names
@@ -34,6 +35,8 @@ def require_own_file(package: Package, application: Application) -> None:
 def checked(package: Package, host: Host) -> tuple[list[str], list[str]]:
     """The declarations of the fields that the schema lacks, and the warnings."""
     _require_free_names(package, host)
+    package.require_outside_sources()
+    require_whole_heirs(package, host.root)
     _require_earlier_phases(package, host)
     require_no_sharing(package.stored, host.root, host.other_models)
     warnings = [*_of_inputs(package, host), *_of_features(package, host), *_of_derived_fields(package, host)]
@@ -95,7 +98,7 @@ def _of_features(package: Package, host: Host) -> Iterator[str]:
         feature = RankFeature.of(reference)
         if scope.defines(reference) and reference not in package.options.declared:
             yield f"tf2rank cannot tell the type of {reference}, and takes it for what the model needs"
-        elif scope.defines(reference) or reference in package.functions:
+        elif scope.defines(reference):
             continue
         elif not feature.is_vespas:
             yield _of_undefined(reference, host)

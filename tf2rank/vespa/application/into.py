@@ -10,6 +10,7 @@ from pathlib import Path
 from tf2rank.errors import PackageError
 from tf2rank.vespa.application.checks import checked, require_own_file
 from tf2rank.vespa.application.fitting import Host
+from tf2rank.vespa.package.deployed import ignored
 from tf2rank.vespa.package.layout import ADDED_MODELS, IGNORE_FILE, MANIFEST, Layout, ignore_file
 from tf2rank.vespa.package.manifest import Manifest, all_models, choose_model, inside, open_manifest
 from tf2rank.vespa.package.neighbours import claims, models_in, stored_by
@@ -31,6 +32,7 @@ def save_into(given: Package, folder: Path, schema: str | None, strict: bool = F
         warnings = [*package.warnings, *package.slow_forms, *fitted.warnings]
         layout = Layout(package, _stamp(package))
         notes = _ignore(change)
+        warnings += ignored(change.root, layout.deployed_paths())
         digests = stage(change, layout)
         earlier = _clear_away(change, layout.main, warnings)
         refuse_warnings(warnings if strict else ())

@@ -12,13 +12,16 @@ from tf2rank.ir.types import SCALAR
 from tf2rank.ir.walk import structure
 from tf2rank.vespa.expression.parser import parse_expression
 from tf2rank.vespa.expression.portable import portable
+from tf2rank.vespa.package.additions import additions
+from tf2rank.vespa.package.deployed import ignored, is_served, needed_files
 from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Source, Wiring
-from tf2rank.vespa.package.layout import main_path
+from tf2rank.vespa.package.layout import IGNORE_FILE, main_path
 from tf2rank.vespa.package.needs import mismatches
 from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.phase_edits import other_rankings, other_settings
 from tf2rank.vespa.package.phases import DROP_LIMIT, LAST
 from tf2rank.vespa.package.reader import read_profile
+from tf2rank.vespa.package.widening import may_be_double
 from tf2rank.vespa.package.writer import reading
 from tf2rank.vespa.schema import Application, Profile, Schema
 from tf2rank.vespa.schema.features import RankFeature, type_of
@@ -43,6 +46,7 @@ def find_edits(folder: str | PathLike[str], package: Package) -> list[Edit]:
     with reading(root):
         own, application = read_profile(root, main_path(options)), Application(root)
         edits = [Edit(own.path, sentence) for sentence in _of_wirings(package)]
+        edits += [Edit(root / IGNORE_FILE, sentence) for sentence in ignored(root, needed_files(package, own))]
         if options.stateless:
             return edits + [Edit(own.path, sentence) for sentence in _of_model_inputs(package, own)]
         try:
@@ -51,11 +55,30 @@ def find_edits(folder: str | PathLike[str], package: Package) -> list[Edit]:
             return [*edits, Edit(root / "schemas" / f"{options.schema}.sd", str(error))]
 
 
-def _of_application(package: Package, own: Profile, schema: Schema) -> Iterator[Edit]:
-    for mismatch in mismatches(package, schema):
+def _of_fields(package: Package, schema: Schema) -> Iterator[Edit]:
+    for source, field, kind, sentence in mismatches(package, schema):
+        if field is None:
+            yield Edit(schema.path, f"{sentence}; add to its document:\n{package.field_declarations[source.name]}")
+        elif kind == "type" and field.type == "double" and may_be_double(package, source):
+            continue
         # Without an index a search is slow but exact, and a model was trained on whatever its text features give.
-        if mismatch.kind != "index" and not (mismatch.kind == "text" and package.options.is_added):
-            yield Edit(mismatch.field.path if mismatch.field else schema.path, mismatch.sentence)
+        elif kind != "index" and not (kind == "text" and package.options.is_added):
+            yield Edit(field.path, sentence)
+    # In an application of the user's, the model was trained on whatever their indexing gives.
+    for source in () if package.options.is_added else package.document_sources:
+        if source.is_fed and source.is_sent and (field := schema.fields.get(source.name)) and field.is_transformed:
+            yield Edit(field.path, f"the indexing of field {field.name} changes what is fed before the model reads it")
+
+
+def _of_application(package: Package, own: Profile, schema: Schema) -> Iterator[Edit]:
+    yield from _of_fields(package, schema)
+    if not is_served(schema):
+        sentence = f'no content cluster has <document type="{schema.name}" mode="index"/>, so nothing is ranked'
+        yield Edit(schema.application.folder / "services.xml", sentence)
+    if len(namesakes := [profile for profile in schema.own_profiles if profile.name == package.name]) > 1:
+        path = next((profile.path for profile in namesakes if profile.path != own.path), own.path)
+        yield Edit(path, f"there is a second rank profile {package.name}, which Vespa refuses")
+        return
     if own.name != package.name:
         yield Edit(own.path, f"the rank profile is no longer named {package.name}")
         return
@@ -64,7 +87,8 @@ def _of_application(package: Package, own: Profile, schema: Schema) -> Iterator[
         *other_rankings(package, whole.settings, application),
         *other_settings(package, own.settings, application),
         *_of_inheritance(package, own, whole),
-        *_of_inputs(package, whole, application.query_types),
+        *additions(package, own, whole, schema),
+        *_of_inputs(package, own, whole, application.query_types),
         *_of_names(package, own, Scope(schema, whole, {name: given.type for name, given in whole.inputs.items()})),
     ]
     yield from (Edit(own.path, sentence) for sentence in sentences)
@@ -103,6 +127,9 @@ def _of_inheritance(package: Package, own: Profile, whole: Profile) -> Iterator[
     parent, score = package.options.parent, package.score_function
     if parent and own.parents != (parent,):
         yield f"the profile inherits {', '.join(own.parents) or 'nothing'}, not {parent}"
+    picker = "first-phase.expression"
+    if picker in package.options.inherited and "first" not in package.phases and picker not in whole.settings:
+        yield f"{parent} no longer has the first phase that picked the hits to rerank"
     for phase in package.phases:
         key = f"{phase}-phase.{DROP_LIMIT}"
         limits = _NUMBER.findall("" if key in own.settings else whole.settings.get(key, ""))
@@ -116,10 +143,10 @@ def _of_inheritance(package: Package, own: Profile, whole: Profile) -> Iterator[
         yield f"{_FAST_FOREST} is set, which rounds thresholds that need all their digits"
 
 
-def _of_inputs(package: Package, whole: Profile, query_types: Mapping[str, str]) -> Iterator[str]:
+def _of_inputs(package: Package, own: Profile, whole: Profile, query_types: Mapping[str, str]) -> Iterator[str]:
     for source in package.query_sources:
         declared = whole.inputs.get(source.name) or Declaration(query_types.get(source.name, "double"), None)
-        default = declared.value or whole.properties.get(source.feature)
+        default = own.properties.get(source.feature) or declared.value or whole.properties.get(source.feature)
         expected = package.options.inherited.get(source.feature, source.default)
         if declared.type != source.type:
             yield f"{source.feature} is declared as {declared.type}, but the model needs {source.type}"

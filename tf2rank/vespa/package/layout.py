@@ -91,6 +91,11 @@ class Layout:
         for path, text in texts.items():
             yield path, [text.encode()]
 
+    def deployed_paths(self) -> list[str]:
+        """The model's files that Vespa reads."""
+        constants = [path for name, path in self._constant_paths.items() if name not in self.offline]
+        return [self.main, *constants, *self._expression_paths.values()]
+
     def application_files(self) -> dict[str, str]:
         """The files that a user is expected to make their own."""
         schema = self.package.schema

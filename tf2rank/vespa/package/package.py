@@ -14,7 +14,7 @@ from tf2rank.encoding.interface import Interface
 from tf2rank.encoding.manifest import dump_interface, load_interface
 from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
-from tf2rank.ir.nodes import Constant, Input, Node, Side, originating_in
+from tf2rank.ir.nodes import Constant, Input, Node, Number, Side, originating_in
 from tf2rank.ir.program import Program
 from tf2rank.passes.cost import costly_forms, ranking_part
 from tf2rank.vespa.package.deployment import Deployment
@@ -26,6 +26,9 @@ from tf2rank.vespa.package.phases import phase_settings
 from tf2rank.vespa.package.recipes import Stored, stored_fields
 from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.package.wirings import Picker, read_picker, sources_to_declare, types_of, wire_all
+from tf2rank.vespa.schema.features import RankFeature
+
+_NOT_COMPUTED = Number(float("nan"))
 
 
 def build_package(program: Program, interface: Interface, deployment: Deployment, source: Mapping[str, Any]) -> Package:
@@ -122,7 +125,16 @@ class Package:
         alone = with_named_bindings(self.options.as_asked(), self.interface)
         package = self.with_options(alone) if self.options.is_added else self
         package.require_bindings()
+        package.require_outside_sources()
         return package
+
+    def require_outside_sources(self) -> None:
+        for source in self.sources:
+            if not source.name and (name := RankFeature.of(source.feature).called) in self.functions:
+                raise ConversionError(
+                    f"{name} is a function of the model's own profile, so it cannot give the model an input or pick "
+                    "its hits; to use an earlier version's, give this one another --name, and pass --inherits"
+                )
 
     def require_bindings(self) -> None:
         for part in (*self.wirings.values(), self.picker):
@@ -244,15 +256,24 @@ class Package:
 
         return self._parsed(parse_expression)
 
+    @property
+    def outside_functions(self) -> list[str]:
+        """The user's own, which only Vespa can compute."""
+        return [name for name, node in self.function_nodes.items() if node is _NOT_COMPUTED]
+
     def _parsed(self, parse_expression: Callable[[str, Callable[[str], Node]], Node]) -> dict[str, Node]:
         fields = {field.name: field for field in self.interface.fields}
         known: dict[str, Node] = {f"constant({name})": node for name, node in self.constants.items()}
         for name, reference in self.listing.outline.inputs.items():
             known[reference] = Input(name, fields[name].type, fields[name].side)
 
+        outside: dict[str, str] = {}  # the functions that cannot be computed here, each with the first cause
+        unknown: list[str] = []
+
         def resolve(reference: str) -> Node:
             node = known.get(reference) or known.get(reference.removeprefix("rankingExpression(").removesuffix(")"))
             if node is None:
+                unknown.append(reference)
                 raise ExpressionError(f"{reference} is no function, constant or field of the model")
             return node
 
@@ -262,8 +283,18 @@ class Package:
                     with originating_in(self.origins.get(name, "")):
                         known[name] = parse_expression(text, resolve)
                 except ExpressionError as error:
-                    raise PackageError(f"function {name} is damaged ({error}); convert the model again") from error
-        return {name: known[name] for name in self.functions}
+                    cause = f"function {name} is damaged ({error}); convert the model again"
+                    if not unknown:
+                        raise PackageError(cause) from error
+                    outside[name] = outside.get(RankFeature.of(unknown[-1]).called, cause)
+                    unknown.clear()
+        # A function of the user's may read what only Vespa has, as long as the model does not call it.
+        outline = self.listing.outline
+        groups = (outline.results, outline.checks, outline.precomputed, outline.explanations)
+        for root in (outline.score, outline.query_vector, *(name for group in groups for name in group.values())):
+            if root and root in outside:
+                raise PackageError(outside[root])
+        return {name: known.get(name) or _NOT_COMPUTED for name in self.functions}
 
     @cached_property
     def program(self) -> Program:

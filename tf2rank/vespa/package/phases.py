@@ -29,11 +29,17 @@ def phase_settings(options: Deployment, score: str | None, picker: str | None) -
     if own != "first":
         is_total = f"{own}-phase.total-rerank-count" in inherited  # Vespa refuses a profile that has both kinds
         key = "total-rerank-count" if is_total else "rerank-count"
-        phases[own][key] = str(options.rerank_count or inherited.get(f"{own}-phase.{key}", DEFAULT_RERANK_COUNT))
+        phases[own][key] = str(options.rerank_count or _inherited_count(options) or DEFAULT_RERANK_COUNT)
     for phase, settings in phases.items():
         if f"{phase}-phase.{DROP_LIMIT}" in inherited:
             settings[DROP_LIMIT] = NO_DROP_LIMIT
     return phases
+
+
+def _inherited_count(options: Deployment) -> int | None:
+    """0 is how a profile switches its phase off."""
+    texts = (options.inherited.get(f"{options.ranks_in}-phase.{key}") for key in ("total-rerank-count", "rerank-count"))
+    return next((int(text) for text in texts if text and text.isdecimal()), None)
 
 
 def later_phases(options: Deployment) -> tuple[str, ...]:
@@ -57,6 +63,11 @@ def phase_notes(options: Deployment, phases: dict[str, dict[str, str]]) -> list[
         for phase, settings in phases.items()
         if DROP_LIMIT in settings
     ]
+    if options.ranks_in in phases and not options.rerank_count and _inherited_count(options) == 0:
+        notes.append(
+            f"the {options.ranks_in} phase of {options.parent} reranks no hits, so the model's reranks "
+            f"{DEFAULT_RERANK_COUNT}; choose with --rerank-count"
+        )
     if count := phases.get("second", {}).get("total-rerank-count"):
         notes.append(f"{options.parent} has a total-rerank-count, so {count} hits are reranked on all nodes together")
     return notes

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tf2rank.errors import PackageError
+from tf2rank.vespa.package.deployed import ignored
+from tf2rank.vespa.package.heirs import require_whole_heirs
 from tf2rank.vespa.package.layout import IGNORE_FILE, MANIFEST, Layout
 from tf2rank.vespa.package.manifest import Manifest, open_manifest
 from tf2rank.vespa.package.neighbours import changes_for_documents, models_in, require_no_sharing, stored_by
@@ -30,8 +32,10 @@ def _save(package: Package, change: Change, strict: bool) -> Saved:
     if earlier:
         added = [model for model in models_in(root, {package.schema}) if model.path != MANIFEST]
         require_no_sharing(package.stored, root, added)
+        require_whole_heirs(package, root)
         warnings += changes_for_documents(stored_by(root, earlier), package.stored)
     digests = stage(change, layout)
+    warnings += ignored(root, layout.deployed_paths())
     stale = _make_way(change, layout, earlier.digests, digests, warnings) if earlier else []
     refuse_warnings(warnings if strict else ())
     # Until the new main file is there, Vespa must find no model rather than a mix of two.

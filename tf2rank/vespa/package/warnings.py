@@ -26,6 +26,8 @@ def package_warnings(package: Package) -> list[str]:
         )
     found += nesting_warnings(package.listing.nesting, options.stateless)
     found += unguarded_divisions(package.printed, package.interface)
+    outputs = (RankFeature.of(source.feature).output_problem for source in package.sources)
+    found += dict.fromkeys(filter(None, outputs))
     is_alone = not options.is_added and options.inherits in (None, "default")
     if is_alone and not options.stateless:
         found += _unknown_features(package)
@@ -42,7 +44,7 @@ def package_warnings(package: Package) -> list[str]:
 def _unknown_features(package: Package) -> Iterator[str]:
     for reference in dict.fromkeys(source.feature for source in package.sources if not source.name):
         feature = RankFeature.of(reference)
-        if not feature.is_vespas and reference not in package.functions:
+        if not feature.is_vespas:
             yield (
                 f"{reference} is no rank feature that tf2rank knows{did_you_mean(feature.name, NAMES)}; "
                 "your application must provide it"

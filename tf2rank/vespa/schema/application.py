@@ -65,6 +65,14 @@ class Application:
     def evaluates_models(self) -> bool:
         return bool(_elements(self.folder / "services.xml", "model-evaluation"))
 
+    @property
+    def document_types(self) -> set[str] | None:
+        """Those that services.xml lists. None if it includes other files."""
+        path = self.folder / "services.xml"
+        if _elements(path, "preprocess:include"):
+            return None
+        return {attributes.get("type", "") for attributes in _elements(path, "document")}
+
     def expression(self, text: str) -> str:
         """The text itself, or that of the file which it names."""
         if not text.startswith("file:"):

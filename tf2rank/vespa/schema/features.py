@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tf2rank.ir.types import CELL_TYPES, SCALAR, CellType, TensorType, parse_type, tensor_type
+from tf2rank.vespa.schema.spelling import did_you_mean
 
 
 def _names(text: str) -> frozenset[str]:
@@ -31,6 +32,38 @@ _FROM_LABELS = _names("tensorFromLabels tensorFromLabelsWithOffset tensorFromStr
 _OTHERS = _names("bm25_for_labels elementwise fieldInfo queryTermDocumentFrequency")
 NAMES = _OF_A_FIELD | WITHOUT_ARGUMENTS | _OF_THE_QUERY | _OF_MODELS | _OF_TOKENS | _FROM_LABELS | _OTHERS
 
+# As Vespa's blueprints describe them. Features that are not here, or whose outputs can be configured, go unchecked.
+_OUTPUTS = {
+    **dict.fromkeys(_names("age averageFieldLength fieldLength matchCount matches now queryTermCount"), _names("out")),
+    **dict.fromkeys(
+        _names("bm25 firstPhase nativeAttributeMatch nativeFieldMatch nativeProximity nativeRank secondPhase"),
+        _names("score"),
+    ),
+    **dict.fromkeys(("closeness", "freshness"), _names("logscale out")),
+    **dict.fromkeys(("proximity", "reverseProximity"), _names("out posA posB")),
+    "attribute": _names("contains count value weight"),
+    "attributeMatch": _names(
+        "averageWeight completeness fieldCompleteness importance matches maxWeight normalizedWeight "
+        "normalizedWeightedWeight queryCompleteness significance totalWeight weight"
+    ),
+    "distance": _names("index km latitude longitude out"),
+    "distanceToPath": _names("distance product traveled"),
+    "elementCompleteness": _names("completeness elementWeight fieldCompleteness queryCompleteness"),
+    "fieldMatch": _names(
+        "absoluteOccurrence absoluteProximity completeness degradedMatches earliness fieldCompleteness gapLength gaps "
+        "head importance longestSequence longestSequenceRatio matches occurrence orderness outOfOrder proximity "
+        "queryCompleteness relatedness score segmentDistance segmentProximity segments significance "
+        "significantOccurrence tail unweightedProximity weight weightedAbsoluteOccurrence weightedOccurrence"
+    ),
+    "fieldTermMatch": _names("exactness firstPosition lastPosition occurrences weight"),
+    "queryCompleteness": _names("hit miss"),
+    "random": _names("match out"),
+    "term": _names("connectedness significance weight"),
+    "termDistance": _names("forward forwardTermPosition reverse reverseTermPosition"),
+    "termEditDistance": _names("del ins out sub"),
+    "textSimilarity": _names("fieldCoverage order proximity queryCoverage score"),
+}
+
 _FEATURE = re.compile(r"([A-Za-z_]\w*)(?:\((.*)\))?((?:\.\w+)*)", re.ASCII | re.DOTALL)
 _SEPARATOR = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},]""")
 
@@ -48,6 +81,19 @@ class RankFeature(NamedTuple):
         if parts is None:
             return RankFeature(reference)
         return RankFeature(parts[1], tuple(split_at_commas(parts[2] or "")), parts[3])
+
+    @property
+    def called(self) -> str:
+        """The name of the function, if it is a call of one."""
+        return self.arguments[0] if self.name == "rankingExpression" and self.arguments else self.name
+
+    @property
+    def output_problem(self) -> str | None:
+        known = _OUTPUTS.get(self.name) if self.is_vespas else None
+        if known is None or not self.output or self.output[1:] in known:
+            return None
+        hint = did_you_mean(self.output[1:], known) or f" (it has {', '.join(sorted(known))})"
+        return f"{self.name} has no output {self.output[1:]} that tf2rank knows{hint}, so Vespa may refuse it"
 
     @property
     def is_vespas(self) -> bool:

@@ -24,6 +24,7 @@ class SchemaField:
 
     # It is in the document. One that is imported, or that indexing computes from others, cannot be fed.
     is_fed: bool = False
+    is_transformed: bool = False  # its attribute does not hold the value that was fed
 
 
 def normal_type(text: str) -> str:
@@ -50,6 +51,7 @@ def fields_in(block: Statement, path: Path, is_document: bool) -> Iterator[Schem
             has_bm25=any("enable-bm25" in text for text in index_settings),
             distance_metric=next((metric.split()[0].lower() for metric in metrics if metric), "euclidean"),
             is_fed=is_document,
+            is_transformed=is_document and _transforms(statement.setting("indexing") or "", name),
         )
         for kind, other in outputs:
             if kind == "attribute" and other != name:
@@ -58,6 +60,16 @@ def fields_in(block: Statement, path: Path, is_document: bool) -> Iterator[Schem
 
 def _heads(block: Statement) -> list[str]:
     return [inner.head for inner in block.body]
+
+
+def _transforms(script: str, field: str) -> bool:
+    passing = re.compile(rf"(?:attribute|index|summary)(?: \w+)?|input(?: {field})?|set_language|passthrough|echo|")
+    for statement in " ".join(_INDEXING_WORD.findall(script)).split(";"):
+        steps = [step.strip() for step in statement.split("|")]
+        stores = [at for at, step in enumerate(steps) if ("attribute", field) in _outputs(step, field)]
+        if stores and not all(map(passing.fullmatch, steps[: stores[-1] + 1])):
+            return True
+    return False
 
 
 def _outputs(script: str, field: str) -> list[tuple[str, str]]:

@@ -47,6 +47,9 @@ class Profile:
     features: dict[str, list[str]] = field(default_factory=dict)
     extended: set[str] = field(default_factory=set)
 
+    # Of the profile as it is written: its statements such as `diversity`, `mutate` and `rank title: filter`.
+    others: list[Statement] = field(default_factory=list)
+
     def expressions(self) -> list[str]:
         phases = [text for key, text in self.settings.items() if key.endswith(".expression")]
         listed = [feature for features in self.features.values() for feature in features]
@@ -94,7 +97,10 @@ def _profile(name: str, parents: tuple[str, ...], block: Statement, path: Path) 
         if head[2]:
             profile.extended.add(head[1])
     for _, properties in block.matching("rank-properties"):
-        profile.properties.update({inner.head.strip("\"'"): inner.value.strip("\"'") for inner in properties.body})
+        for inner in properties.body:
+            key = re.sub(r"^\$(\w+)$", r"query(\1)", inner.head.strip("\"'"))
+            profile.properties[key] = inner.value.strip("\"'")
+    profile.others = [inner for _, inner in block.matching(r"diversity|mutate|(?:rank|rank-type|weight) [\w.]+")]
     return profile
 
 
