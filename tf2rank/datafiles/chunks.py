@@ -144,18 +144,20 @@ class Layout:
         return features + [name for name, position in self.texts.items() if position is None]
 
     def require_all(self) -> None:
-        has_enough = self._takes_some and any(self.features.values()) and None not in self.texts.values()
-        if has_enough or not self.missing():
+        missing = self.missing()
+        if self._takes_some and any(self.features.values()):
+            missing = [name for name, position in self.texts.items() if position is None]
+        if not missing:
             return
-        absent = [feature for feature in self.features if feature.name in self.missing()]
+        absent = [feature for feature in self.features if feature.name in missing]
         remedy = "Add or rename it"
         if any(feature.default is not None or feature.is_list for feature in absent):
             remedy += "; an empty column stands for the default or an empty list"
         if vector := next((feature for feature in absent if np.prod(feature.shape) > 1), None):
             remedy += f"; a vector is one column, or columns {vector.name}_0, {vector.name}_1 and so on"
-        if other := next(filter(None, map(self.header.passed_over, self.missing())), None):
+        if other := next(filter(None, map(self.header.passed_over, missing)), None):
             remedy += f"; {other!r:.60} is not taken, as it may describe something else than the row"
-        raise InputError(f"there is no column for {listed(self.missing())}; found {listed(self.names)}. {remedy}")
+        raise InputError(f"there is no column for {listed(missing)}; found {listed(self.names)}. {remedy}")
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -255,6 +255,7 @@ def test_a_derived_field_can_be_filled_alone(tmp_path):
     assert update["fields"] == {"brand_id": {"assign": int(keras.layers.Hashing(8)(["acme"])[0])}}
     path.write_text("sku,price\n7,2\n")
     assert json_lines(run("encode", app, path, "--id", "sku"))[0]["fields"] == {"price": {"assign": 2}}
+    assert "no column for 'key';" in run("encode", app, path, "--id", "key", status=2).stderr
     path.write_text("sku,make\n7,acme\n")
     assert "no column for" in run("encode", app, path, "--id", "sku", status=2).stderr
 
