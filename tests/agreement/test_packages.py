@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf2rank
 from tests.agreement.models import change_one_weight, run, save_function, weights
 from tests.recorded import MODELS, Case
-from tf2rank.agreement import verification
+from tf2rank.agreement import row_source
 from tf2rank.agreement.sampling import sampler
 
 PROFILE = "schemas/doc/model.profile"
@@ -59,7 +59,7 @@ def test_a_weight_whose_effect_is_below_the_tolerance_on_ordinary_rows(tmp_path)
     saved = save_function(tmp_path / "saved", lambda x: {"y": 30 + tf.nn.relu(x @ first) @ second}, x=[None, 50])
     tf2rank.convert(saved, json_constants=True).save(tmp_path / "app")
     change_one_weight(tmp_path / "app", (50, 40), 5e-4)
-    with mock.patch.object(verification, "is_same", return_value=True):
+    with mock.patch.object(row_source, "is_same", return_value=True):
         assert tf2rank.verify(saved, package=tmp_path / "app")
     assert_is_an_edit(saved, "--package", tmp_path / "app")
 

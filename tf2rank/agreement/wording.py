@@ -42,7 +42,7 @@ def headline(report: Report) -> str:
     one_sided = report.refused["ours"].count + report.refused["tensorflow"].count
     if not report.differing_rows + one_sided:
         if report.edits:
-            return "The package was edited, and does not rank as the model does."
+            return "As it stands, the package does not rank as the model does."
         return "The gradients differ from TensorFlow's."
     total = report.rows + one_sided
     return f"The package differs from TensorFlow on {report.differing_rows + one_sided:,} of {counted(total, 'row')}."
