@@ -152,7 +152,10 @@ class Model:
         from tf2rank.vespa.application.feeder import Feeder
 
         if side not in self._feeders:
-            self._feeders[side] = Feeder(self._added or self._package, self._encoder, side)
+            # Compiling takes a moment, and pays only for records.
+            compiles = self._engine == "compiled" and any(given.records for given in self._package.interface.inputs)
+            encoder = self._encoder.compiled() if compiles else self._encoder
+            self._feeders[side] = Feeder(self._added or self._package, encoder, side)
         return self._feeders[side]
 
     def save(self, folder: FilePath) -> None:

@@ -120,15 +120,12 @@ def _with_each(rows: RandomRows, wanted: dict[str, list[Any]], repeats: int) -> 
 
 def _unknown_words(rows: RandomRows, mentions: Mentions) -> dict[str, list[Any]]:
     known = {name: set(hints.words) for name, hints in rows.hints.items()}
-    # An id that a float cannot hold must not be taken for its neighbour.
-    large = {
-        name: [w for w in hints.words if isinstance(w, int) and abs(w) > 2**24] for name, hints in rows.hints.items()
-    }
-    found: dict[str, list[Any]] = {
-        name: [w ^ 1 for w in _some_of(own, _MOST_STRAY_WORDS)] for name, own in large.items()
-    }
+    found: dict[str, list[Any]] = {}
     for name, hints in rows.hints.items():
-        found[name] += ODD_WORDS if hints.feature.dtype == "string" and not hints.is_numeral else []
+        # A gap among the ids may be one that was lost, and a large id must not be taken for its neighbour.
+        neighbours = [word ^ 1 for word in hints.words if isinstance(word, int) and word ^ 1 not in known[name]]
+        is_text = hints.feature.dtype == "string" and not hints.is_numeral
+        found[name] = [*_some_of(neighbours, _MOST_LIMITS), *(ODD_WORDS if is_text else ())]
     for vocabulary in filter(None, mentions.vocabularies):
         owners = [name for name, words in known.items() if 2 * len(words.intersection(vocabulary)) >= len(vocabulary)]
         for name in owners:
