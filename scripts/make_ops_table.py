@@ -43,6 +43,7 @@ FAMILIES = {
     "state.write": "Writes, if no output reads them",
     "randomness": "Noise, if it is switched off",
     "features.records": "Records",
+    "features.example_lists": "Records",
     "features.text": "Text",
     "features.tables": "Lookup tables",
     "features": "Sparse and ragged features",

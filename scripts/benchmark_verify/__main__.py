@@ -83,8 +83,8 @@ def table(counts):
     lines += [f"| All | {total} | {caught} ({caught / total:.1%}) | {alone} ({alone / total:.1%}) |", ""]
     lines.append(
         f"Left out were {counts['does not load']} mutants that do not load, and {counts['no witness']} for which no "
-        f"row is known that shows a change.\nOf the misses, {counts['missed on recorded rows']} are in models that "
-        "only recorded answers could judge."
+        f"row is known that shows a change.\nMisses in models that only recorded answers could judge: "
+        f"{counts['missed on recorded rows']}."
     )
     return "\n".join(lines), caught == total and alone >= 0.95 * total
 

@@ -12,6 +12,7 @@ from tf2rank.encoding.compiled.records import CompiledParser
 from tf2rank.encoding.interface import SignatureInput
 from tf2rank.encoding.records.parser import Parser
 from tf2rank.encoding.records.writer import write_record
+from tf2rank.protos import Schema
 
 tf = pytest.importorskip("tensorflow")
 
@@ -115,10 +116,22 @@ def test_sound_records_are_taken_and_damaged_ones_are_never_misread(name, data):
     for record in records * 40:
         batch = [damaged(record, random), record]
         parsed = compiled.parse(np.array(batch, object), padded)
+        if parsed and kind == "ExampleListWithContext" and padded and signature.list_size:
+            batch = [cut(one, signature.list_size) for one in batch]
         if parsed and kind == "Example":
             assert_as_in_tensorflow(parsed, batch, features)
         elif parsed and is_protobuf(general, batch, padded):
             assert described(parsed) == described(general.parse(batch, padded))
+
+
+UNPARSED = Schema("tests.unparsed", {"List": "examples 1 bytes*, context 2 bytes*"}).message_class("List")
+
+
+def cut(record, size):
+    """TensorFlow cuts a list before it parses the examples, so damage to a later one is never seen."""
+    message = UNPARSED.FromString(record)
+    del message.examples[size:]
+    return message.SerializeToString()
 
 
 def is_protobuf(general, batch, padded):
