@@ -124,7 +124,7 @@ def test_sound_records_are_taken_and_damaged_ones_are_never_misread(name, data):
             assert described(parsed) == described(general.parse(batch, padded))
 
 
-UNPARSED = Schema("tests.unparsed", {"List": "examples 1 bytes*, context 2 bytes*"}).message_class("List")
+UNPARSED = Schema("tests.unparsed", {"List": "examples 1 bytes*, context 2 bytes*"}, one_of={}).message_class("List")
 
 
 def cut(record, size):
