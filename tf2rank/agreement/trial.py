@@ -185,12 +185,13 @@ class Trial:
             kept.append(part.without(row for one in cells for row in one.rows[~np.isfinite(one.values).all(axis=1)]))
         return Sample.joined(kept)
 
-    def capped_features(self) -> set[str]:
+    def capped_features(self) -> frozenset[str]:
         checks = [check for message, check in self.program.checks.items() if _LIST_CAP in message]
-        return set().union(*map(self.features_behind, checks))
+        return self.features_behind(*checks)
 
-    def features_behind(self, source: Source) -> frozenset[str]:
-        return frozenset(step.options["name"] for step in self.steps_behind(source) if step.op == "feature")
+    def features_behind(self, *sources: Source) -> frozenset[str]:
+        steps = (step for source in sources for step in self.steps_behind(source))
+        return frozenset(step.options["name"] for step in steps if step.op == "feature")
 
     def steps_behind(self, source: Source) -> frozenset[Step]:
         """All steps of the encoder that a value depends on."""

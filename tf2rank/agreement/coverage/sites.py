@@ -90,7 +90,7 @@ class _Finder:
         # Java cannot read a negative position, so one is replaced in a branch that only refused rows take.
         positions = {position for node in order if isinstance(node, ir.Slice) for position in node.operands[1:]}
         guards = {node for node in positions if isinstance(node, ir.If) and _is_position_guard(node)}
-        covered = {_tested(node.operands[0]) for node in (*forks, *guards)}
+        covered = {without_negation(node.operands[0]) for node in (*forks, *guards)}
         sets = sum(isinstance(node, ir.Member) for node in order)
         for node in order:
             if isinstance(node, ir.Map):
@@ -161,7 +161,7 @@ class _Finder:
         return Site(kind, probe, events, node, is_guarded=node is not None and node not in self._always)
 
     def _in_fork(self, fork: ir.Node, sets: int) -> Iterator[Site]:
-        test = _tested(fork.operands[0])
+        test = without_negation(fork.operands[0])
         if test.side == ir.Side.CONSTANT or not _is_usual(test):
             return
         truth = self._shared.setdefault(fork.operands[0], Truth(fork.operands[0]))
@@ -219,7 +219,7 @@ class _Finder:
         if key not in self._shared:
             is_exact = value not in self._inexact and limit not in self._inexact
             self._shared[key] = Threshold(value, limit, is_above, is_exact, cell)
-        features = frozenset[str]().union(*map(self._trial.features_behind, self._shared[key].sources))
+        features = self._trial.features_behind(*self._shared[key].sources)
         if features & self._numeric:
             yield self._site(THRESHOLDS, self._shared[key], (BELOW, ABOVE), at)
             if self._mentions.has_trees:
@@ -277,7 +277,7 @@ def _is_usual(test: ir.Node) -> bool:
     return not _is_test(test) or all(is_usual_limit(o.value) for o in test.operands if isinstance(o, ir.Number))
 
 
-def _tested(condition: ir.Node) -> ir.Node:
+def without_negation(condition: ir.Node) -> ir.Node:
     return condition.operands[0] if isinstance(condition, ir.Call) and condition.function == "!" else condition
 
 

@@ -62,7 +62,7 @@ def next_to_refusals(rows: RandomRows) -> Sample:
 
 def _varied_features(rows: RandomRows, trial: Trial, probe: Threshold) -> tuple[str, ...]:
     """Its numbers, without the ids unless it has no others."""
-    names = sorted(frozenset[str]().union(*map(trial.features_behind, probe.sources)))
+    names = sorted(trial.features_behind(*probe.sources))
     numeric = [hints for hints in map(rows.hints.__getitem__, names) if hints.feature.dtype not in ("string", "bool")]
     amounts = [hints for hints in numeric if np.isinf(hints.count).any() and not hints.words]
     return tuple(hints.feature.name for hints in amounts or numeric)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2rank.agreement.coverage.sites import tables_of_labels
+from tf2rank.agreement.coverage.sites import tables_of_labels, without_negation
 from tf2rank.agreement.mentions import Mentions
 from tf2rank.agreement.sampling.from_steps import StepHints
 from tf2rank.agreement.sampling.hints import Hints
@@ -192,10 +192,8 @@ class ProgramHints:
         return np.asarray(evaluate_rows([node], {}, known)[0])[0, ...].astype(np.intp)
 
 
-def _tested_by(fork: ir.Node) -> ir.Node | None:
-    test = fork.operands[0] if isinstance(fork, ir.If) else None
-    if isinstance(test, ir.Call) and test.function == "!":
-        test = test.operands[0]
+def _tested_by(fork: ir.If) -> ir.Node | None:
+    test = without_negation(fork.operands[0])
     if isinstance(test, ir.Call) and test.function in ("<", ">=") and isinstance(test.operands[1], ir.Number):
         return test.operands[0]
     return test.operands[0] if isinstance(test, ir.Member) else None

@@ -13,6 +13,7 @@ import numpy as np
 
 from tf2rank.agreement.coverage.goals import Hit, Observer, Site
 from tf2rank.agreement.coverage.probes import ABOVE, BELOW, Keys, Probe, Threshold, Truth
+from tf2rank.agreement.coverage.sites import without_negation
 from tf2rank.agreement.sample import Sample
 from tf2rank.agreement.sampling.bisection import next_to_thresholds
 from tf2rank.agreement.sampling.corners import with_wanted
@@ -214,7 +215,7 @@ def _watched(probe: Probe) -> list[Source]:
     """The operands of a comparison show more of what changes it than its result does."""
     if not isinstance(probe, Truth) or not isinstance(test := probe.sources[0], Node):
         return list(probe.sources)
-    test = test.operands[0] if isinstance(test, Call) and test.function == "!" else test
+    test = without_negation(test)
     is_test = isinstance(test, Member) or (isinstance(test, Call) and test.function in COMPARISONS)
     return [operand for operand in test.operands if operand.side] if is_test else [test]
 
