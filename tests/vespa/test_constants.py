@@ -1,10 +1,12 @@
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from tests.vespa.models import package_of, tensor_input
+from tf2rank.errors import PackageError
 from tf2rank.evaluator import as_rows
 from tf2rank.ir.build import cast
 from tf2rank.ir.nodes import Constant, Reduce
@@ -105,3 +107,27 @@ def test_tables_share_a_vocabulary_and_faulty_labels_are_refused():
     for second in (b"aa", b"a\xff", b"a\xc3"):
         with pytest.raises(ValueError):
             labels(second)
+
+
+@pytest.mark.parametrize("type_text", ["tensor<float>(key{},x[3])", "tensor<float>(a{},b{},x[3])"])
+def test_a_check_finds_what_a_reading_finds(type_text, tmp_path):
+    declared, path = parse_type(type_text), tmp_path / "table.tbf"
+    labels = (["aa", "ab"], ["c", "c"])[: len(declared.mapped)]
+    content = b"".join(constants.binary_chunks(Tensor(declared, np.zeros((2, 3), "f4"), labels)))
+    path.write_bytes(content)
+    assert constants.check_constant(path, declared).type == declared
+    for damaged in [content[:-1], content + b"x", *(content.replace(b"ab", b) for b in (b"aa", b"a\xff", b"a\xc3"))]:
+        path.write_bytes(damaged)
+        with pytest.raises(PackageError, match="damaged"):
+            constants.check_constant(path, declared)
+
+
+def test_a_check_does_not_hold_the_table(tmp_path):
+    declared, path = parse_type("tensor<float>(key{},x[64])"), tmp_path / "table.tbf"
+    table = Tensor(declared, np.zeros((50_000, 64), "f4"), (list(map(str, range(50_000))),))
+    path.write_bytes(b"".join(constants.binary_chunks(table)))
+    tracemalloc.start()
+    constants.check_constant(path, declared)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.cells.nbytes / 4

@@ -6,7 +6,7 @@ import math
 import struct
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +23,7 @@ from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
 
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load
 _CHUNK_CELLS = 1 << 20
+_CHUNK_BLOCKS = 1 << 14
 _WINDOW_BYTES = 1 << 18
 _END_OF_LABEL = b"\xff"  # which UTF-8 never holds
 _STORED_AS = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
@@ -52,7 +53,7 @@ def binary_chunks(tensor: Tensor) -> Iterator[bytes]:
         yield from _dense_chunks(cells, cell)
         return
     yield _count(len(cells))
-    for rows in _row_chunks(cells, _CHUNK_CELLS // 4):
+    for rows in _row_chunks(cells, min(_CHUNK_CELLS // 4, _CHUNK_BLOCKS * tensor.type.block_size)):
         stored = _stored(cells[rows], cell)
         blocks = stored.reshape(len(stored), -1).view(f"V{stored[0].nbytes}").ravel().tolist()
         columns = [[_text(label) for label in labels[rows]] for labels in tensor.labels]
@@ -100,26 +101,51 @@ def _text(text: str) -> bytes:
 
 
 def read_constant(path: Path, declared: TensorType) -> Tensor:
-    try:
-        with path.open("rb") as file:
-            if path.suffix == ".tbf":
-                return read_binary(file, path.stat().st_size, declared)
-            content = json.load(file)
+    with _opened(path) as file:
+        if path.suffix == ".tbf":
+            return read_binary(file, path.stat().st_size, declared)
+        content = json.load(file)
         if not isinstance(content, dict):
             raise ValueError("it is not a JSON object, and Vespa would load it as zeros")
         return read_tensor(content, declared)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield file
     except (ExpressionError, OSError, RecursionError, ValueError) as error:
         raise PackageError(f"the constant file {path} is damaged ({error}); convert the model again") from error
 
 
 def check_constant(path: Path, declared: TensorType) -> Tensor:
-    """Fails where `read_constant` does, but keeps no cells: it gives zeros that take no memory."""
+    """Fails where `read_constant` does, but keeps neither cells nor labels: it gives zeros that take no memory."""
+    if path.suffix == ".tbf" and declared.mapped:
+        with _opened(path) as file:
+            _check_blocks(file, path.stat().st_size - _read_header(file, declared), declared)
+    elif path.suffix != ".tbf" or not _is_whole_dense(path, declared):
+        read_constant(path, declared)
     if declared.mapped:
-        read_constant(path, declared)
         return Tensor(declared, np.zeros((0, *declared.shape), declared.dtype), tuple([] for _ in declared.mapped))
-    if path.suffix != ".tbf" or not _is_whole_dense(path, declared):
-        read_constant(path, declared)
     return Tensor(declared, np.broadcast_to(np.zeros((), declared.dtype), declared.shape))
+
+
+def _check_blocks(file: BinaryIO, size: int, declared: TensorType) -> None:
+    """Only a hash of each address is kept. Where two are equal, a full reading tells whether the labels are."""
+    start, columns = file.tell(), len(declared.mapped)
+    block_bytes = declared.block_size * np.dtype(_STORED_AS[declared.cell]).itemsize
+    count = _read_block_count(file, size, block_bytes + columns)
+    hashes, done = np.empty(count, np.int64), 0
+    for blocks, text in _windows_of_blocks(file, count, block_bytes, columns):
+        labels = _decoded(text, len(blocks) * columns)
+        addresses = labels if columns == 1 else zip(*[iter(labels)] * columns, strict=True)
+        hashes[done : done + len(blocks)] = np.fromiter(map(hash, addresses), np.int64, len(blocks))
+        done += len(blocks)
+    hashes.sort()
+    if (hashes[1:] == hashes[:-1]).any():
+        file.seek(start)
+        _read_blocks(file, size, block_bytes, columns)
 
 
 def _is_whole_dense(path: Path, declared: TensorType) -> bool:
@@ -133,11 +159,8 @@ def _is_whole_dense(path: Path, declared: TensorType) -> bool:
 
 def read_binary(file: BinaryIO, size: int, declared: TensorType) -> Tensor:
     """Raises ValueError if the file does not hold exactly one tensor of the declared type."""
-    header = _header(declared) if max(declared.shape, default=0) < 2**31 else b""
-    if not header or file.read(len(header)) != header:
-        raise ValueError(f"it does not hold a {declared}")
     stored_as = np.dtype(_STORED_AS[declared.cell])
-    remaining, block_bytes = size - len(header), declared.block_size * stored_as.itemsize
+    remaining, block_bytes = size - _read_header(file, declared), declared.block_size * stored_as.itemsize
     if declared.mapped:
         stored, labels = _read_blocks(file, remaining, block_bytes, len(declared.mapped))
         shape = (len(labels[0]), *declared.shape)
@@ -155,12 +178,33 @@ def read_binary(file: BinaryIO, size: int, declared: TensorType) -> Tensor:
     return Tensor(declared, cells.astype(declared.dtype, copy=False).reshape(shape), labels)
 
 
-def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> tuple[Array, tuple[Sequence[str], ...]]:
+def _read_header(file: BinaryIO, declared: TensorType) -> int:
+    """Returns its length."""
+    header = _header(declared) if max(declared.shape, default=0) < 2**31 else b""
+    if not header or file.read(len(header)) != header:
+        raise ValueError(f"it does not hold a {declared}")
+    return len(header)
+
+
+def _read_block_count(file: BinaryIO, size: int, least_block_bytes: int) -> int:
     count = _read_count(file)
-    if count * (block_bytes + columns) > size:
+    if count * least_block_bytes > size:
         raise ValueError(f"it is too short for the {count} blocks that it declares")
-    stored = np.empty((count, block_bytes), np.uint8)
-    texts: list[bytes] = []
+    return count
+
+
+def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> tuple[Array, tuple[Sequence[str], ...]]:
+    count = _read_block_count(file, size, block_bytes + columns)
+    stored, texts, done = np.empty((count, block_bytes), np.uint8), [], 0
+    for blocks, text in _windows_of_blocks(file, count, block_bytes, columns):
+        stored[done : done + len(blocks)] = blocks
+        texts.append(text)
+        done += len(blocks)
+    return stored.ravel(), _label_columns(b"".join(texts), count, columns)
+
+
+def _windows_of_blocks(file: BinaryIO, count: int, block_bytes: int, columns: int) -> Iterator[tuple[Array, bytes]]:
+    """The bytes of some blocks' cells, a row for each, and their labels as `_joined` gives them."""
     window, done = b"", 0
     while done < count:
         if not (more := file.read(max(_WINDOW_BYTES, len(window)))):
@@ -171,13 +215,11 @@ def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> t
             octets, stops = np.frombuffer(window, np.uint8), ends.copy()
             stops[columns - 1 :: columns] -= block_bytes
             blocks = sliding_window_view(octets, block_bytes)[stops[columns - 1 :: columns]]
-            stored[done : done + len(blocks)] = blocks
             heads = np.concatenate([[0], ends[:-1]])
-            texts.append(_joined(octets, heads + np.where(octets[heads] < 128, 1, 4), stops))
+            yield blocks, _joined(octets, heads + np.where(octets[heads] < 128, 1, 4), stops)
             window, done = window[ends[-1] :], done + len(blocks)
     if window or file.read(1):
         raise ValueError("it goes on after its last block")
-    return stored.ravel(), _label_columns(b"".join(texts), count, columns)
 
 
 class _Labels(list[str]):
@@ -189,22 +231,27 @@ _vocabularies: WeakValueDictionary[bytes, _Labels] = WeakValueDictionary()
 
 
 def _label_columns(text: bytes, count: int, columns: int) -> tuple[Sequence[str], ...]:
-    if text.count(_END_OF_LABEL) != count * columns:
-        raise ValueError("a label is not UTF-8")
     digest = hashlib.sha256(text).digest()
-    if columns == 1 and (known := _vocabularies.get(digest)):
+    if columns == 1 and (known := _vocabularies.get(digest)) and len(known) == count:
         return (known,)
-    if b"\n" in text:
-        labels = _Labels(map(bytes.decode, text.split(_END_OF_LABEL)))
-    else:
-        labels = _Labels(text.replace(_END_OF_LABEL, b"\n").decode().split("\n"))
-    labels.pop()
+    labels = _decoded(text, count * columns)
     by_column = (labels,) if columns == 1 else tuple(labels[number::columns] for number in range(columns))
     if _has_repeats(labels if columns == 1 else list(zip(*by_column, strict=True))):
         raise ValueError("it has two blocks under one label")
     if columns == 1:
         _vocabularies[digest] = labels
     return by_column
+
+
+def _decoded(text: bytes, count: int) -> _Labels:
+    if text.count(_END_OF_LABEL) != count:
+        raise ValueError("a label is not UTF-8")
+    if b"\n" in text:
+        labels = _Labels(map(bytes.decode, text.split(_END_OF_LABEL)))
+    else:
+        labels = _Labels(text.replace(_END_OF_LABEL, b"\n").decode().split("\n"))
+    labels.pop()
+    return labels
 
 
 def _has_repeats(keys: Sequence[Hashable]) -> bool:
