@@ -79,6 +79,9 @@ def top_k_of_many_candidates(query):
         tuple(tf.math.top_k(scores, 5)),
         tf.math.top_k(masked[:, :200], 3).indices,
         tf.math.top_k(scores[:, :301], 30).indices,
+        tuple(tf.math.top_k(scores[:, :71], 5)),
+        tf.math.top_k(tf.reshape(tf.cast(scores[:, :120], "int32"), [-1, 3, 40]), 4).indices,
+        tf.math.top_k(tf.where(scores[:, :80] > 20, scores[:, :80], -INF), 10).indices,
     ]
 
 

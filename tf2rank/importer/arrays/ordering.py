@@ -9,7 +9,7 @@ from tf2rank.importer.arrays.elementwise import elementwise
 from tf2rank.importer.arrays.gathering import gather
 from tf2rank.importer.arrays.last_bit import to_last_bit
 from tf2rank.importer.arrays.layout import as_computed, full, with_one_dim
-from tf2rank.importer.arrays.movement import fixed_length, pad
+from tf2rank.importer.arrays.movement import fixed_length, pad, stack
 from tf2rank.importer.arrays.reduction import reduce
 from tf2rank.importer.arrays.reshaping import expand_dims, reshape
 from tf2rank.importer.values.axes import dims_of
@@ -20,6 +20,8 @@ from tf2rank.ir.nodes import Node, Number
 # About how many cells to compare each with each. More make fewer rounds, and so a shallower expression.
 _CANDIDATES = 320
 _LARGEST_BLOCK = 16
+_MOST_ROUNDS = 10  # each makes the expression deeper
+_CELLS_WORTH_A_ROUND = 8
 
 
 def _keys(value: Operand, instead_of_nan: float) -> Computed:
@@ -56,7 +58,25 @@ def positions_of_largest(value: Operand, count: int) -> Operand:
         return known(length - 1 - order[..., :count], "int64")
     if count == 1:
         return expand_dims(position_of_extreme(value, "max"), -1)
-    return _largest(_keys(value, -math.inf), count)
+    keys = _keys(value, -math.inf)
+    if 1 < count <= _MOST_ROUNDS and count * _CELLS_WORTH_A_ROUND <= length <= _CANDIDATES:
+        return _in_rounds(keys, count)
+    return _largest(keys, count)
+
+
+def _in_rounds(keys: Computed, count: int) -> Operand:
+    """Each round takes the first of the largest cells that are left."""
+    keys = with_one_dim(keys, keys.rank - 1)
+    length, node, (name,) = fixed_length(keys, -1, "sorts"), full(keys), dims_of(keys.axes[-1:])
+    from_the_end = length - build.positions(name, length, keys.cell)  # 0 once a cell is taken
+    positions = []
+    for _ in range(count):
+        left = build.cellwise(lambda key, is_left: build.where(is_left, key, -math.inf), node, from_the_end)
+        is_largest = build.call("==", node, build.reduce(left, "max", [name]))
+        taken = build.reduce(is_largest * from_the_end, "max", [name])
+        from_the_end = from_the_end * build.call("!=", from_the_end, taken)
+        positions.append(Computed(length - build.cast(taken, "double"), keys.axes[:-1], "int64"))
+    return stack(positions, -1)
 
 
 def _largest(keys: Operand, count: int) -> Operand:
