@@ -65,6 +65,15 @@ def test_remainders_are_exact(cell, target):
         assert_within_ulps(got, np.fmod(dividends, divisors), 0)
 
 
+@pytest.mark.parametrize("cell", ["float", "double"])
+def test_remainders_by_a_power_of_two_are_exact(cell):
+    x, powers = given("x", cell, d0=1), [1, 2, 2**32, 2**64]
+    values = with_edges(np.random.default_rng(0).normal(size=400) * 2.0 ** np.arange(-20, 80, 0.25), x.type.dtype)
+    for power, got in zip(powers, CompiledPlan([x % float(p) for p in powers])({"x": values[:, None]}), strict=True):
+        with np.errstate(invalid="ignore"):
+            assert_within_ulps(got.ravel(), np.fmod(values, float(power)), 0)
+
+
 def test_a_number_is_rounded_before_it_meets_float_cells():
     x, number = given("x", d0=3), given("number")
     inputs = {"x": np.float32([[0.1, 0.2, 16777216]]), "number": np.array([16777217.0])}

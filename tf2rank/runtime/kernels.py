@@ -19,6 +19,7 @@ class Term(NamedTuple):
         product   the sum of products, in a `Product`
         number    `detail`, as hexadecimal text
         member    whether the operand is among the values in `detail`
+        %2^n      the remainder of a value by a power of two, given also its reciprocal
         convert, if
     """
 

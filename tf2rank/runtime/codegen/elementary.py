@@ -94,6 +94,11 @@ def remainder(x: Value, y: Value) -> Value:
     return result.get()
 
 
+def remainder_by_power_of_two(x: Value, power: Value, reciprocal: Value) -> Value:
+    """Every step is exact, so it needs no division and no test."""
+    return (x - (x * reciprocal).intrinsic("trunc") * power).intrinsic("copysign", x)
+
+
 @cache
 def _log_erfc(limit: float, terms: int) -> list[float]:
     """A polynomial for log(erfc(x)) + x * x, where x from 1 to the limit is given as -1 to 1."""

@@ -33,6 +33,7 @@ _QUICK: dict[str, Callable[..., Value]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
+    "%2^n": elementary.remainder_by_power_of_two,
     "neg": operator.neg,
     "max": _larger,
     "min": _smaller,

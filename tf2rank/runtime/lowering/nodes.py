@@ -103,6 +103,9 @@ class _Lowering:
         match node:
             case ir.Call("pow", [base, ir.Number(2)]):
                 return self._square(self._as(base, kind))
+            case ir.Call("%", [value, ir.Number(power)]) if 1 <= power <= 2**64 and math.frexp(power)[0] == 0.5:
+                factors = [number(power, kind), number(1 / power, kind)]
+                return schedule.apply("%2^n", kind, [self._as(value, kind), *factors])
             case ir.Call(function):
                 return schedule.apply(function, kind, [self._as(operand, kind) for operand in operands])
             case ir.Member():
