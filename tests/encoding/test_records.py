@@ -87,6 +87,23 @@ def test_examples_parse_as_in_tensorflow(parser, dtype, data):
     assert_agree(lambda: rows_of(ours.read({"records": records})), theirs)
 
 
+@pytest.mark.parametrize("dtype", LISTS)
+@pytest.mark.parametrize("odd", [None, "mark", "kind"])
+def test_many_records_at_once(parser, dtype, odd):
+    from tf2rank.encoding.records.cells import _MARKS
+
+    rows = [DEFAULTS[dtype] * (row % 3) for row in range(20)]
+    rows[7] = [_MARKS[dtype]] if odd == "mark" else rows[7]
+    records = [example(any=tf_feature(dtype, row)) if row else b"" for row in rows]
+    ours = parser("Example", stored("any", dtype, is_list=True))
+    if odd == "kind":
+        records[7] = example(any=tf_feature("string" if dtype != "string" else "int64", []))
+        with pytest.raises(InputError, match="in row 7 of 'records' is stored as"):
+            ours.read({"records": records})
+    else:
+        assert rows_of(ours.read({"records": records}))["any"] == rows
+
+
 def test_unpacked_values_and_concatenated_messages(parser):
     floats = delimited(2, b"\x0d" + struct.pack("<f", 1.5) + b"\x0d" + struct.pack("<f", -2))
     integers = delimited(3, b"\x08\x05\x08\x96\x01")

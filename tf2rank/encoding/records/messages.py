@@ -15,6 +15,7 @@ _SCHEMA = Schema(
         "FeatureMap": "key 1 string, value 2 bytes",
         "FeatureList": "feature 1 bytes*",
         "Feature": _LISTS,
+        "MergedFeatures": _LISTS,  # Features end to end parse as one of these, with all their values
         "BytesList": "value 1 bytes*",
         "FloatList": "value 1 float*",
         "Int64List": "value 1 int64*",
@@ -25,6 +26,7 @@ _SCHEMA = Schema(
 RECORDS = {name: _SCHEMA.message_class(name) for name in _FORMATS}
 FeatureList = _SCHEMA.message_class("FeatureList")
 FeatureMessage = _SCHEMA.message_class("Feature")
+MergedFeatures = _SCHEMA.message_class("MergedFeatures")
 
 LIST_OF_DTYPE = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 
