@@ -95,6 +95,17 @@ def test_doubt_is_an_error_that_names_place_and_cause(saved, content, message):
         columns(saved(content), MODEL)
 
 
+@pytest.mark.parametrize("count", [2, 3000])
+@pytest.mark.parametrize("end", ["", "\r\n", "\n,,\n\n"])
+def test_a_last_row_of_totals_is_not_taken_for_a_document(saved, count, end):
+    model = interface(feature("brand", "string"), feature("price"), feature("city", "string"))
+    rows = "brand,price,city\nTotal,1,\n" + "a,1,b\n" * count
+    with pytest.raises(InputError, match=f"line {count + 3}, the last, looks like a row of totals"):
+        columns(saved(f"{rows}Total,{count + 1},{end}"), model)
+    for last in ('"Total",5,', "Total,5,Paris"):
+        assert columns(saved(rows + last + end), model)["brand"] == [b"Total", *[b"a"] * count, b"Total"]
+
+
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*absent.csv"):
         columns(tmp_path / "absent.csv", MODEL)

@@ -25,6 +25,9 @@ _NULLS = ("\\N", "NaN")  # as databases and pandas write an absent string
 _NOT_AS_IT_STANDS = r"""^ | $|^\\N$|^NaN$|^b['"]"""
 _SPACES = "\x1a" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _CHARACTERS_AT_ONCE = 1 << 24
+_LAST_LINES = 1 << 16  # characters
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+_NUMERAL = re.compile(r"[-+]?[0-9.][0-9.,' eE+-]*")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from retyping an id
 
 
@@ -152,6 +155,8 @@ class _Table:
         names = [str(position) for position in range(len(self._names))]
         if self._header.padded or "\x1a" in text or '="' in text or not self._used:
             return None
+        if _TOTAL.search(text[-_LAST_LINES:].rstrip(_SPACES + sign).rpartition("\n")[2]):
+            return None
         cell = f'(?:"(?:[^"\\r\\n]|"")*"|[^"\\r\\n{sign}]*)'
         try:
             data = text.encode()
@@ -198,6 +203,11 @@ class _Table:
         is_comment = len(row) == 1 < width and joined.startswith(("#", "```"))
         if joined.strip() in ("", "\x1a") or row == self._names or is_comment:
             return None
+        if _TOTAL.match(joined.lstrip()) and self._is_of_totals(text, row):
+            raise InputError(
+                f"line {line}, the last, looks like a row of totals; remove it, or if it is a row like the others, "
+                "put its first word in quotes"
+            )
         if len(row) != len(self._names) and (len(row) < width or "".join(row[width:]).strip()):
             raise InputError(
                 f"line {line} has {len(row)} cells, but the header has {width}; give each row a cell for each "
@@ -220,6 +230,17 @@ class _Table:
             elif cell[:1] == "b":
                 row[position] = as_bytes(cell)
         return line, row
+
+    def _is_of_totals(self, text: str, row: list[Any]) -> bool:
+        """A spreadsheet's last row: a word such as Total, and then only numbers and gaps."""
+        label, *others = filter(None, map(str.strip, row))
+        if not _TOTAL.fullmatch(label) or _is_quoted(label, text) or not others:
+            return False
+        if not all(map(_NUMERAL.fullmatch, others)):
+            return False
+        following = self._lines.passage(_LAST_LINES)
+        self._lines.put_back(following)
+        return not following.strip(_SPACES + self._header.delimiter)
 
     def _records(self, end: float = math.inf) -> Iterator[tuple[int, str, list[str]]]:
         """The line on which each record starts, its text and its cells."""
