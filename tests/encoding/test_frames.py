@@ -124,6 +124,25 @@ def test_pandas_integers_with_gaps_are_floats_with_nan():
     assert rows_of(reader().read_rows(pd.DataFrame({"id": [3, None]})))["id"] == [[3], [-1]]
 
 
+def test_a_feature_may_be_in_the_index_and_the_query_a_series():
+    table = pd.DataFrame({"id": [BIG, 2], "word": ["a", "b"], "price": [1, 2]}).set_index(["id", "word"])
+    rows = rows_of(reader().read_ranking(pd.Series({"word": "q", "title": 1}), table))
+    assert (rows["id"], rows["word"][0], rows["price"]) == ([[BIG], [2]], [b"q"], [[1], [2]])
+
+
+@pytest.mark.parametrize(("column", "name"), [("Price", "price"), ("vector_0", "vector"), ("TAGS ", "tags")])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_that_is_likely_misspelt_gets_a_warning(table, column, name):
+    with pytest.warns(UserWarning, match=f"no column '{name}'.*if '{column}' is meant"):
+        reader().read_rows(table({"id": [1], column: [2.0]}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_columns_get_no_warning():
+    table = pd.DataFrame({"id": [1], "title": ["a"], "Price": [2.0]})
+    assert rows_of(reader().read_ranking({"price": 3}, table))["price"] == [[3]]
+
+
 def test_tables_that_cannot_be_meant():
     with pytest.raises(InputError, match="none of the model's columns"):
         reader().read_rows(pd.DataFrame({"Price": [1]}))

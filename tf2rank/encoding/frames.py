@@ -5,8 +5,10 @@ No library is imported here: one whose objects a caller holds is loaded already.
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any
@@ -21,6 +23,7 @@ _FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"
 _ORDINARY = frozenset({str, bytes, int, float, bool, type(None), np.float32, np.float64, np.int32, np.int64})
 _NESTED = frozenset({list, tuple})
 _POLARS_NUMBERS = {f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)}
+_NOT_LETTERS = re.compile(r"[\W_]+")
 _DEEPEST = 64  # NumPy's limit on axes
 
 
@@ -33,15 +36,42 @@ def is_frame(value: object) -> bool:
     return type(value) is not dict and any(_is(value, module, name) for module, name in _FRAMES)
 
 
-def columns_of(frame: Any, wanted: Mapping[str, Feature | None]) -> dict[str, Any]:
-    """Those of a frame's columns that are wanted, each with the feature that it is, if it is one."""
+def is_series(value: object) -> bool:
+    return type(value) is not dict and _is(value, "pandas", "Series")
+
+
+def columns_of(frame: Any, wanted: Mapping[str, Feature | None], elsewhere: Collection[str] = ()) -> dict[str, Any]:
+    """Those of a frame's columns that are wanted, each with the feature that it is, if it is one.
+
+    A level of a pandas index counts as a column, unless its feature is given `elsewhere`.
+    """
     names = list(frame.schema.names if _is(frame, "pyarrow", "Table", "RecordBatch") else frame.columns)
     found = [name for name in names if name in wanted]
     if len(set(found)) < len(found):
         raise InputError(f"the table has several columns called {max(found, key=found.count)!r}; keep one of them")
-    if not found:
+    columns = {name: frame[name] for name in found}
+    if lacking := {name: wanted[name] for name in wanted if name not in columns and name not in elsewhere}:
+        levels = frame.index.names if _is(frame, "pandas", "DataFrame") else ()
+        columns |= {name: frame.index.get_level_values(at) for at, name in enumerate(levels) if name in lacking}
+    if not columns:
         raise InputError(f"the table has none of the model's columns, {list(wanted)}; it has {names!r:.200}")
-    return {name: plain(frame[name], wanted[name]) for name in found}
+    optional = [name for name, f in lacking.items() if f and (f.is_list or f.default is not None)]
+    if defaulted := [name for name in optional if name not in columns]:
+        _warn_of_misspelling(defaulted, [name for name in names if name not in wanted])
+    return {name: plain(column, wanted[name]) for name, column in columns.items()}
+
+
+def _warn_of_misspelling(defaulted: Collection[str], ignored: Collection[object]) -> None:
+    """Other columns are ignored, so `Price` for `price`, or `vec_0` for `vec`, would silently give the default."""
+    by_letters = {_NOT_LETTERS.sub("", str(name)).casefold(): name for name in ignored}
+    for name in defaulted if by_letters else ():
+        letters = _NOT_LETTERS.sub("", name).casefold()
+        if (other := by_letters.get(letters, by_letters.get(letters + "0"))) is not None:
+            warnings.warn(
+                f"the table has no column {name!r}, so all rows get the default or an empty list; if {other!r} is "
+                f"meant, give the whole feature as one column {name!r}",
+                stacklevel=2,
+            )
 
 
 def plain(value: Any, feature: Feature | None = None) -> Any:

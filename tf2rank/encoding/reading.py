@@ -13,7 +13,7 @@ from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, OBJECT, Column, positions_of_items, splits_of
 from tf2rank.encoding.compiled.strings import pack
 from tf2rank.encoding.composites import read_composite, with_parts_joined
-from tf2rank.encoding.frames import columns_of, is_frame, plain, single
+from tf2rank.encoding.frames import columns_of, is_frame, is_series, plain, single
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
@@ -68,10 +68,10 @@ class Reader:
         if len(interface.inputs) == 1 and self._records and interface.inputs[0].shape == ("batch",):
             self._lone_records = self._records[0]
 
-    def rows_of(self, rows: Any) -> Mapping[str, Any]:
+    def rows_of(self, rows: Any, elsewhere: Collection[str] = ()) -> Mapping[str, Any]:
         """See `Encoder.rows_of`."""
         if is_frame(rows):
-            return columns_of(rows, dict.fromkeys(self._inputs) | self._features)
+            return columns_of(rows, dict.fromkeys(self._inputs) | self._features, elsewhere)
         _need_mapping(rows, "features")
         return {name: plain(value, self._features.get(name)) for name, value in rows.items()}
 
@@ -184,11 +184,15 @@ class Reader:
 
     def ranking_of(self, query: Any, documents: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """See `Encoder.ranking_of`."""
+        if is_series(query):
+            query = query.to_frame().T
         if is_frame(query):
             if len(query) != 1:
                 raise InputError(f"the query is a table of {len(query)} rows; give one row, or a dict")
             query = {name: column[0] for name, column in self.rows_of(query).items()}
-        return query, self.rows_of(documents) if is_frame(documents) else documents
+        if is_frame(documents):
+            documents = self.rows_of(documents, _need_mapping(query, "the query"))
+        return query, documents
 
     def read_ranking(self, query: Mapping[str, Any], documents: Mapping[str, Any]) -> Batch:
         query, documents = self.ranking_of(query, documents)
