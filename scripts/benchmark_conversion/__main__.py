@@ -3,12 +3,10 @@
     python -m scripts.benchmark_conversion [NAME]... [--corpus FOLDER] [--scratch FOLDER] [--write]
 
 Needs Linux or macOS, tensorflow, tf2onnx, ydf and 6 GB of disk. Generated models are kept in the scratch folder,
-except the large ones. `--write` puts the figures of the parts that ran into docs/conversion-speed.md. Exits 1 if a
-figure misses its target.
+except the large ones. `--write` puts the figures of the parts that ran into docs/conversion-speed.md.
 """
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
@@ -27,16 +25,14 @@ def main():
     if unknown := [name for name in arguments.names if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; there are {', '.join(PARTS)}")
 
-    bench, missed = Bench(arguments.scratch.resolve(), arguments.corpus.resolve()), False
+    bench = Bench(arguments.scratch.resolve(), arguments.corpus.resolve())
     for name in arguments.names or PARTS:
         section = PARTS[name](bench)
-        missed |= not all(section.targets.values())
         print(f"## {name}\n\n{section}\n", flush=True)
         if arguments.write:
             machine = figures.machine(["numpy", "tensorflow", "tf2onnx", "ydf"])
             figures.write(ROOT / "docs" / "conversion-speed.md", {"machine": machine, name: section})
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

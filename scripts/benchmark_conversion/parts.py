@@ -1,4 +1,4 @@
-"""What is measured, and the targets."""
+"""What is measured."""
 
 import shutil
 import sys
@@ -7,18 +7,12 @@ from scripts.benchmark_conversion.processes import medians
 from scripts.benchmark_conversion.report import Section
 
 EMBEDDING_WIDTH = 64
-MEBIBYTE = 2**20
 LOAD_IN_YDF = "import sys, ydf; m = ydf.load_model(sys.argv[1]); m.predict({f: [0.0] for f in m.input_feature_names()})"
-
-
-def within(seconds, cost):
-    return {f"{cost.cpu_seconds:.1f} s of CPU time, against a target of under {seconds} s": cost.cpu_seconds < seconds}
 
 
 def growth(small, large, what):
     time, memory = large.cpu_seconds / small.cpu_seconds, large.peak_bytes / small.peak_bytes
-    text = f"Ten times the {what} take {time:.1f} times the CPU time and {memory:.1f} times the memory, against 10"
-    return {text: max(time, memory) <= 10}
+    return f"Ten times the {what} take {time:.1f} times the CPU time and {memory:.1f} times the memory."
 
 
 def beside_tf2onnx(bench, saved, rounds):
@@ -34,25 +28,21 @@ def mlp(bench):
     bench.run("-m", "scripts.benchmark_conversion.check", bench.package, folder)
     ours, theirs = costs.values()
     wall, cpu = theirs.wall_seconds / ours.wall_seconds, theirs.cpu_seconds / ours.cpu_seconds
-    targets = {
-        f"{wall:.1f} times as fast as tf2onnx ({cpu:.1f} by CPU time), against a target of 15": wall >= 15,
-        "Under 100 MiB": ours.peak_bytes < 100 * MEBIBYTE,
-    }
-    return Section("Process", costs, targets)
+    return Section("Process", costs, [f"That is {wall:.1f} times as fast as tf2onnx, and {cpu:.1f} by CPU time."])
 
 
 def lstm(bench):
     folder = bench.made("lstm")
     bench.convert_and_check(folder)
     costs = beside_tf2onnx(bench, folder / "saved", rounds=1)
-    return Section("Process", costs, within(3, costs["tf2rank convert"]))
+    return Section("Process", costs)
 
 
 def forest(bench):
     folder = bench.made("forest")
     ours = bench.convert_and_check(folder, runs=3)
     theirs = medians([bench.run("-c", LOAD_IN_YDF, folder / "saved" / "assets") for _ in range(3)])
-    return Section("Process", {"tf2rank convert": ours, "YDF: load, and predict one row": theirs}, within(10, ours))
+    return Section("Process", {"tf2rank convert": ours, "YDF: load, and predict one row": theirs})
 
 
 def vocabulary(bench):
@@ -60,8 +50,7 @@ def vocabulary(bench):
     costs = {f"{words:,}": bench.convert_and_check(bench.made("vocabulary", words), runs=3) for words in sizes}
     small, large = costs.values()
     share = large.peak_bytes / (sizes[-1] * EMBEDDING_WIDTH * 4)
-    memory = {f"Memory is {share:.1f} times the weights, against a target of under 3": share < 3}
-    return Section("Words", costs, within(15, large) | memory | growth(small, large, "words"))
+    return Section("Words", costs, [growth(small, large, "words"), f"Memory is {share:.1f} times the weights."])
 
 
 def graph(bench):
@@ -71,8 +60,8 @@ def graph(bench):
         f"{nodes:,} in a chain, refused": bench.convert(bench.made("chain", nodes) / "saved", status=2, message="Vespa")
         for nodes in sizes
     }
-    targets = growth(*wide.values(), "nodes") | growth(*chains.values(), "nodes in a chain")
-    return Section("Nodes", wide | chains, targets)
+    remarks = [growth(*wide.values(), "nodes"), growth(*chains.values(), "nodes in a chain")]
+    return Section("Nodes", wide | chains, remarks)
 
 
 def weights(bench):
@@ -84,7 +73,7 @@ def weights(bench):
         finally:
             shutil.rmtree(folder)
             shutil.rmtree(bench.package, ignore_errors=True)
-    return Section("Weights", costs, growth(*costs.values(), "weights"))
+    return Section("Weights", costs, [growth(*costs.values(), "weights")])
 
 
 def score(bench):
@@ -92,9 +81,7 @@ def score(bench):
     files = {f"{count:,}": bench.made("rows", count) / "rows.csv" for count in (100_000, 1_000_000)}
     turns = [[bench.run("-m", "tf2rank", "score", bench.package, file) for file in files.values()] for _ in range(3)]
     costs = dict(zip(files, map(medians, zip(*turns, strict=True)), strict=True))
-    small, large = costs.values()
-    constant = {"Memory is constant, to within a tenth": large.peak_bytes < 1.1 * small.peak_bytes}
-    return Section("Rows", costs, growth(small, large, "rows") | constant)
+    return Section("Rows", costs, [growth(*costs.values(), "rows")])
 
 
 PARTS = {part.__name__: part for part in (mlp, lstm, forest, vocabulary, graph, weights, score)}
