@@ -30,6 +30,7 @@ from tf2rank.vespa.schema.syntax import parse, without_comments
 ConstantReader = Callable[[Path, TensorType], Tensor]
 
 _WORD = re.compile(r"\b(?:(?:attribute|input|query)\(\w+\)|[A-Za-z]\w*)")  # a field may have a function's name
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 def read_package(folder: str | PathLike[str], name: str | None = None, *, check_weights: bool = True) -> Package:
@@ -155,6 +156,13 @@ def _read_definitions(root: Path, path: str, listing: Listing, constants: Consta
 
 def _callees_first(listing: Listing, path: Path) -> dict[str, str]:
     functions = listing.functions
+    later = {name.encode() for name in functions}
+    for name, text in functions.items():  # a quick look at all words, which settles it unless the file was edited
+        if not later.isdisjoint(text.encode(errors="replace").translate(_ONLY_WORDS).split()):
+            break
+        later.remove(name.encode())
+    else:
+        return dict(functions)
     calls = {name: sorted(functions.keys() & _WORD.findall(text)) for name, text in functions.items()}
     calls |= {name: [] for name in listing.outline.inputs.values() if name in functions}  # they stand for fields
     places = {name: place for place, name in enumerate(functions)}
