@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from tf2rank.errors import ConversionError, InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
-from tf2rank.options import Options, as_path
+from tf2rank.options import Options, as_path, checking_arguments
 from tf2rank.vespa import Deployment, Package, build_package
 from tf2rank.vespa.package.naming import by_field, with_named_bindings
 
@@ -136,6 +136,8 @@ class Model:
 
         if format not in ("vespa", "pyvespa"):
             raise InputError(f"format= is 'vespa' or 'pyvespa', not {format!r:.60}")
+        if put not in (True, False, None) or update not in (True, False, None):
+            raise InputError(f"put= and update= take True or False, not {put!r:.60} and {update!r:.60}")
         feeder = self._feeder(Side.DOCUMENT)
         feed = feeder.feed(put, update, namespace)
         operations = feeder.documents(feed, documents, ids)
@@ -187,6 +189,7 @@ def _warn(messages: Iterable[str]) -> None:
         warnings.warn(message, stacklevel=3)
 
 
+@checking_arguments
 def convert(
     saved_model: FilePath | Any,
     *,
@@ -291,6 +294,7 @@ def _built(saved: SavedModel, imported: Imported, options: Options, deployment: 
     return build_package(program, interface, deployment, {**source, "fingerprint": fingerprint(saved)})
 
 
+@checking_arguments
 def load(folder: FilePath, *, threads: int = 1, engine: Engine = "compiled", name: str | None = None) -> Model:
     """Open a package. `name` picks one of several models that were added to the same application."""
     from tf2rank.vespa.package.reader import read_package

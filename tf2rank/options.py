@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from tf2rank.errors import ConversionError, InputError
 from tf2rank.limits import DEFAULT_MAX_LIST_LENGTH
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _KINDS: dict[str, tuple[type, str]] = {
     "signature": (str, "'serving_default'"),
@@ -25,8 +30,24 @@ _KINDS: dict[str, tuple[type, str]] = {
 }
 
 
-class UnknownOption(ConversionError, TypeError):
-    """A keyword that no conversion takes."""
+class WrongArguments(ConversionError, TypeError):
+    """An unknown keyword, or too many or too few arguments."""
+
+
+def checking_arguments(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Makes a call that does not fit the signature an error of ours. Type checkers still see that signature."""
+
+    @wraps(function)
+    def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        signature = inspect.signature(function)
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            takes = ", ".join(name for name in signature.parameters if name != "self")
+            raise WrongArguments(f"{function.__name__}: {error}; it takes {takes}") from None
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 def as_path(given: object, name: str) -> Path:
@@ -70,7 +91,7 @@ class Options:
         """From a caller's keywords. None is the default, and one name or path may stand for a list of one."""
         given = {key: value for key, value in keywords.items() if value is not None}
         if unknown := sorted(given.keys() - {option.name for option in fields(Options)}):
-            raise UnknownOption(f"there is no option {unknown[0]!r}")
+            raise WrongArguments(f"there is no option {unknown[0]!r}")
         for key, (kind, example) in _KINDS.items():
             if key in given and not isinstance(given[key], kind):
                 raise ConversionError(f"{key}= takes a value such as {example}, not {given[key]!r}")

@@ -107,7 +107,7 @@ class Feeder:
         return Feed(is_update, ids, [] if is_update or put else others, set(), [])
 
     def documents(self, feed: Feed, rows: Any, ids: Iterable[object]) -> list[dict[str, Any]]:
-        if not isinstance(ids, Iterable):
+        if not isinstance(ids, Iterable) or isinstance(ids, str | bytes):
             raise InputError(f"ids takes one id for each document, as a list or a column; not {ids!r:.60}")
         values, row_count = self.values(feed, rows)
         ids = list(islice(ids, row_count)) if isinstance(ids, count) else list(plain(ids))

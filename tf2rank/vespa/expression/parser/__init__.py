@@ -43,6 +43,8 @@ def references(text: str) -> list[str]:
 
 def evaluate(expression: str, inputs: Mapping[str, Tensor | float] | None = None) -> Tensor:
     """The value of a ranking expression. Inputs are named as the expression names them: "a" or "query(q)"."""
+    if not isinstance(expression, str) or not isinstance(inputs, Mapping | None):
+        raise ExpressionError("evaluate takes an expression as text, and a dict of its inputs")
     tensors = {"".join(Tokens(name).texts): _as_tensor(name, value) for name, value in (inputs or {}).items()}
 
     def resolve(name: str) -> Node:
