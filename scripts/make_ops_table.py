@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from tf2rank.importer import registry
+from tf2rank.importer.tensorflow import registry
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "ops.md"
 MARK = "<!-- scripts/make_ops_table.py writes everything below this line. -->"
 
-# By where in tf2rank.importer.ops the lowering is. The longest match counts; any other module is its own family.
+# By where in the ops package the lowering is. The longest match counts; any other module is its own family.
 FAMILIES = {
     "arithmetic": "Arithmetic",
     "activations": "Functions of one number",
@@ -54,7 +54,7 @@ FAMILIES = {
 
 def family_of(op):
     lowering = registry.LOWERINGS.get(op) or registry.CONTROL_LOWERINGS.get(op) or registry.SPECIAL_LOWERINGS[op][0][1]
-    place = f"{lowering.__module__.removeprefix('tf2rank.importer.ops.')}.{lowering.__name__}."
+    place = f"{lowering.__module__.removeprefix('tf2rank.importer.tensorflow.ops.')}.{lowering.__name__}."
     matches = [prefix for prefix in FAMILIES if place.startswith(f"{prefix}.")]
     return FAMILIES[max(matches, key=len)] if matches else place.partition(".")[0].replace("_", " ").capitalize()
 

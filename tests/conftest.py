@@ -1,8 +1,8 @@
 from tests.vespa_fixture import vespa  # noqa: F401
-from tf2rank.importer import ops
+from tf2rank.importer.tensorflow import ops
 
 ops.load()  # tests patch the registry, which would undo what is registered meanwhile
 
 
 def pytest_configure(config):
-    config.addinivalue_line("filterwarnings", "error::tf2rank.importer.validation.BugWarning")
+    config.addinivalue_line("filterwarnings", "error::tf2rank.importer.tensorflow.validation.BugWarning")

@@ -238,7 +238,8 @@ def convert(
 
 
 def imported(saved_model: FilePath, options: Options) -> tuple[SavedModel, Imported]:
-    from tf2rank.importer import Request, import_model, plugins
+    from tf2rank.importer import Request, import_model
+    from tf2rank.importer.tensorflow import plugins
     from tf2rank.savedmodel import open_saved_model
 
     saved = open_saved_model(fspath(saved_model), options.tags)

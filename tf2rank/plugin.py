@@ -12,16 +12,16 @@ from typing import NoReturn, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf2rank.importer import plugins
-from tf2rank.importer.arrays import elementwise as _elementwise
-from tf2rank.importer.arrays import movement, reduction
-from tf2rank.importer.arrays.casting import cast
-from tf2rank.importer.arrays.movement import concat
-from tf2rank.importer.arrays.reshaping import reshape, transpose
-from tf2rank.importer.plugin_cells import Cell, call, traced, where
-from tf2rank.importer.refusal import Refusal
-from tf2rank.importer.registry import Op
-from tf2rank.importer.values.kinds import Operand, known
+from tf2rank.hir.builders import elementwise as _elementwise
+from tf2rank.hir.builders import movement, reduction
+from tf2rank.hir.builders.casting import cast
+from tf2rank.hir.builders.movement import concat
+from tf2rank.hir.builders.reshaping import reshape, transpose
+from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.values import Operand, known
+from tf2rank.importer.tensorflow import plugins
+from tf2rank.importer.tensorflow.plugin_cells import Cell, call, traced, where
+from tf2rank.importer.tensorflow.registry import Op
 
 __all__ = [
     "Op",

@@ -12,7 +12,7 @@ from scripts.fuzz.support import AnyChecksum, rewrite
 from tests.damage.mutation import mutated
 from tests.damage.sample_package import write_sample
 from tests.recorded import Case, cases
-from tf2rank.importer.ops import further  # noqa: F401
+from tf2rank.importer.tensorflow.ops import extended  # noqa: F401
 from tf2rank.vespa.package import reader
 
 _LARGEST_GRAPH_BYTES = 150_000  # keeps each run short

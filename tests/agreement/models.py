@@ -13,7 +13,7 @@ from tf2rank.agreement import subject
 from tf2rank.agreement.layout import Layout
 from tf2rank.agreement.sampling import Sampler
 from tf2rank.cli import main
-from tf2rank.importer.registry import LOWERINGS
+from tf2rank.importer.tensorflow.registry import LOWERINGS
 from tf2rank.options import Options
 
 v1 = tf.compat.v1

@@ -11,7 +11,7 @@ from tests.agreement.models import lowered_as, run, save_function, weights
 from tests.recorded import Case
 from tf2rank.agreement.cells import judge
 from tf2rank.agreement.tolerance import Tolerance
-from tf2rank.importer.context import Context
+from tf2rank.importer.tensorflow.context import Context
 
 FLOAT = Tolerance("float32")
 RANKER = Case("ranker")
@@ -90,7 +90,7 @@ def test_rows_on_which_both_raise_are_counted_and_left_out(lookup):
 
 
 def test_scoring_a_row_on_which_tensorflow_raises_is_a_disagreement(lookup):
-    with mock.patch("tf2rank.importer.registry.Op.require"):
+    with mock.patch("tf2rank.importer.tensorflow.registry.Op.require"):
         report = tf2rank.verify(lookup, inputs={"ids": [0, 7, 4]})
     assert report.verdict == "differ"
     assert (report.rows, report.refused["tensorflow"].first_row) == (2, 2)

@@ -11,7 +11,7 @@ import tf2rank
 from tests.agreement.models import lowered_as, run, sampler_of, save_function, weights
 from tests.recorded import Case
 from tf2rank.agreement.sampling import sampler
-from tf2rank.importer.registry import LOWERINGS
+from tf2rank.importer.tensorflow.registry import LOWERINGS
 from tf2rank.savedmodel import SavedModel
 
 IDS, WORD = tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], tf.string)
@@ -200,5 +200,5 @@ def test_a_row_that_has_no_answer_of_its_own_is_a_warning(tmp_path):
 def test_an_integer_sum_that_wraps_in_tensorflow(tmp_path):
     saved = save_function(tmp_path, lambda n: {"y": tf.reduce_sum(n, 1)}, n=tf.TensorSpec([None, 4], tf.int32))
     assert tf2rank.verify(saved)
-    with mock.patch("tf2rank.importer.registry.Op.check"):
+    with mock.patch("tf2rank.importer.tensorflow.registry.Op.check"):
         assert tf2rank.verify(saved).verdict == "differ"

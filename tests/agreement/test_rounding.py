@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf2rank
 from tests.agreement.models import lowered_as, save_function, weights
 from tests.recorded import Case
-from tf2rank.importer import pipeline
+from tf2rank.importer.tensorflow import pipeline
 from tf2rank.runtime.scorer import Scorer
 
 RANKER = Case("ranker")

@@ -80,7 +80,7 @@ def _serve():
         "cli.convert",
         "cli.inspect",
         "cli.score",
-        "importer.pipeline",
+        "importer.tensorflow.pipeline",
         "passes.preparation",
         "runtime.scorer",
     ):

@@ -25,7 +25,7 @@ from tensorflow.python.ops import control_flow_util
 import tf2rank
 from tests.importer.inputs import Given, as_sparse, flat_values, rows
 from tf2rank.encoding.encoder import Encoder
-from tf2rank.importer import registry
+from tf2rank.importer.tensorflow import registry
 from tf2rank.vespa.package.reader import read_package
 
 v1 = tf.compat.v1

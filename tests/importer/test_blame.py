@@ -10,9 +10,9 @@ from tests.importer.harness import Trial, all_cases, case, trial_of
 from tests.importer.inputs import floats
 from tests.recorded import cases as recorded_cases
 from tf2rank.errors import ExpressionError
-from tf2rank.importer import pipeline, registry, validation
-from tf2rank.importer.arrays.elementwise import compare
-from tf2rank.importer.values.kinds import known
+from tf2rank.hir.builders.elementwise import compare
+from tf2rank.hir.values import known
+from tf2rank.importer.tensorflow import pipeline, registry, validation
 from tf2rank.savedmodel import op_constraints
 
 

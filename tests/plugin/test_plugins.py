@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf2rank
 from tf2rank import plugin
 from tf2rank.errors import SetupError
-from tf2rank.importer import plugins
+from tf2rank.importer.tensorflow import plugins
 
 ROWS = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
 ROWS[0] = [0, 0.1, -0.0, 0.7]
@@ -174,7 +174,7 @@ def test_plugins_cost_nothing_until_they_are_needed(graphs):
         import sys, tf2rank
         assert "tf2rank.plugin" not in sys.modules
         tf2rank.convert({str(graphs / "builtin")!r})
-        assert not tf2rank.importer.plugins._from_entry_points.cache_info().misses
+        assert not tf2rank.importer.tensorflow.plugins._from_entry_points.cache_info().misses
         assert tf2rank.plugin.lowers
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)

@@ -20,7 +20,7 @@ from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.interface import Interface
 from tf2rank.errors import Error, InputError
 from tf2rank.evaluator import Plan
-from tf2rank.importer.tensor_names import Location, called_function, locate_exactly
+from tf2rank.importer.tensorflow.tensor_names import Location, called_function, locate_exactly
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.walk import inputs_of

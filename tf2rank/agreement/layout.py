@@ -21,7 +21,7 @@ from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.encoding.reading import Reader
 from tf2rank.encoding.steps import steps_below
-from tf2rank.importer.endpoints import Source
+from tf2rank.importer.tensorflow.endpoints import Source
 from tf2rank.ir.tensor import Array
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2rank.importer.tensor_names import Location
+from tf2rank.importer.tensorflow.tensor_names import Location
 from tf2rank.savedmodel import Body, GraphNode, SavedModel
 
 LONGEST_MENTIONED = 1024  # a larger number is not taken for the length of a list

@@ -6,7 +6,7 @@ from pathlib import Path
 from tf2rank import model
 from tf2rank.errors import ConversionError, PackageError
 from tf2rank.importer import Imported, Request, Unconvertible
-from tf2rank.importer.endpoints import Endpoints, find_endpoints
+from tf2rank.importer.tensorflow.endpoints import Endpoints, find_endpoints
 from tf2rank.options import Options
 from tf2rank.savedmodel import SavedModel, open_saved_model
 from tf2rank.savedmodel.locate import locate

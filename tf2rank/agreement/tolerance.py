@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf2rank.errors import InputError
-from tf2rank.importer.tensor_names import Location, called_function
+from tf2rank.importer.tensorflow.tensor_names import Location, called_function
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel, TensorRef
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tf2rank.importer.forests.ensembles import _SCHEMA, logits
-from tf2rank.importer.refusal import Refusal
+from tf2rank.hir.refusal import Refusal
+from tf2rank.importer.tensorflow.forests.ensembles import _SCHEMA, logits
 from tf2rank.ir.nodes import Input, Side
 from tf2rank.ir.types import SCALAR
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tf2rank.importer.tensor_names import Location, called_function
+from tf2rank.importer.tensorflow.tensor_names import Location, called_function
 from tf2rank.savedmodel import Body, GraphNode, SavedModel, TensorRef
 
 _INSIDE = "/_inside_/"  # a plain slash could make the name of a node that is already there

@@ -15,8 +15,8 @@ from tf2rank.agreement.tensorflow_engine import loading, perturbation
 from tf2rank.agreement.tensorflow_engine.editing import EditedGraph, node_of
 from tf2rank.agreement.tensorflow_engine.library import quiet, tensorflow
 from tf2rank.errors import Error, SetupError
-from tf2rank.importer.endpoints import Endpoints, Source
-from tf2rank.importer.tensor_names import Location, locate_exactly
+from tf2rank.importer.tensorflow.endpoints import Endpoints, Source
+from tf2rank.importer.tensorflow.tensor_names import Location, locate_exactly
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel
 

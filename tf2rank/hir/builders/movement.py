@@ -1,0 +1,189 @@
+"""Picking and joining cells along an axis. Every slice, split, tile, pad and window is made of these two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tf2rank.hir import sizes
+from tf2rank.hir.axes import BATCH, Axis, Dim, dims_of, has_rows, is_plain, renamed
+from tf2rank.hir.builders.broadcasting import align, broadcast_to
+from tf2rank.hir.builders.index_maps import formula
+from tf2rank.hir.builders.layout import as_computed, plain_axes, require_small, settled, with_one_dim
+from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape
+from tf2rank.hir.nodes import FirstRow
+from tf2rank.hir.refusal import CrossRow, Refusal
+from tf2rank.hir.values import Computed, Known, Operand, known
+from tf2rank.ir import build
+from tf2rank.ir.nodes import Node, Number, Side
+from tf2rank.ir.tensor import Array
+
+
+def fixed_length(value: Operand, axis: int, doing: str) -> int:
+    length = value.shape[axis_number(axis, value.rank)]
+    varies_by_row = isinstance(value, Computed) and value.node.side and not is_plain(value.axes[axis])
+    if not isinstance(length, int) or varies_by_row:
+        raise CrossRow(f"{doing} along the batch, or along a list that is padded to the batch's longest")
+    return length
+
+
+def take(value: Operand, axis: int, positions: Array | int) -> Operand:
+    """As `numpy.take`: the axis is replaced by the axes of `positions`, which must be in range."""
+    axis, positions = axis_number(axis, value.rank), np.asarray(positions, np.int64)
+    length = value.shape[axis]
+    if positions.size and (positions.min() < 0 or (isinstance(length, int) and positions.max() >= length)):
+        raise Refusal(f"it reads past the end of an axis of length {length}. Check the shapes given with --shape.")
+    if positions.shape == (length,) and np.array_equal(positions, np.arange(len(positions))):
+        return value
+    if isinstance(value, Known):
+        require_small([*value.array.shape[:axis], *positions.shape, *value.array.shape[axis + 1 :]], value.array.size)
+        cells = np.asarray(np.take(value.array, positions, axis), value.array.dtype)
+        return known(cells, value.dtype) if value.has_sizes else Known(cells, value.dtype, value.variable)
+    if not is_plain(value.axes[axis]):
+        value = _first_row(value, axis, positions)
+    shape = (*value.shape[:axis], *positions.shape, *value.shape[axis + 1 :])
+    if value.pieces and value.pieces[0] == axis and positions.size == 1:
+        return settled(reshape(_from_pieces(value.pieces[1], axis, int(positions.flat[0])), shape))
+    return settled(_viewed(with_one_dim(value, axis), axis, positions))
+
+
+def take_or(value: Operand, axis: int, positions: Array, padding: Operand) -> Operand:
+    """As `take`, with the padding where a position is negative."""
+    if not (positions < 0).any():
+        return take(value, axis, positions)
+    axis, length = axis_number(axis, value.rank), fixed_length(value, axis, "picks cells")
+    return take(pad(value, axis, 0, 1, padding), axis, np.where(positions < 0, length, positions))
+
+
+def merge_axes(value: Operand, first: int, count: int) -> Operand:
+    """One axis in the place of `count`; a new one of length 1 in the place of none."""
+    merged = sizes.product(value.shape[first : first + count])
+    return reshape(value, (*value.shape[:first], merged, *value.shape[first + count :]))
+
+
+def _first_row(value: Computed, axis: int, positions: Array) -> Computed:
+    """What comes with the query is the same in each row, so row 0 is as good as the row itself."""
+    if value.axes[axis] != (BATCH,) or positions.any() or value.node.side not in (Side.CONSTANT, Side.QUERY):
+        hint = " (if they come with the query, name them with --query)" if not positions.any() else ""
+        raise CrossRow(f"picks rows by their place in the batch or list{hint}")
+    node = FirstRow(value.node) if value.node.side == Side.QUERY else value.node
+    return Computed(node, (*value.axes[:axis], (), *value.axes[axis + 1 :]), value.dtype)
+
+
+def _from_pieces(pieces: Sequence[Operand], axis: int, position: int) -> Operand:
+    for piece in pieces:
+        length = fixed_length(piece, axis, "slices")
+        if position < length:
+            break
+        position -= length
+    return take(piece, axis, np.array([position]))
+
+
+def _viewed(value: Computed, axis: int, positions: Array) -> Computed:
+    old = next(iter(dims_of([value.axes[axis]])), None)
+    axes, rest, new = insert_axes(value, axis, positions.shape)
+    require_small(list(dims_of(axes).values()))
+    if old not in value.node.type.names or not positions.size:
+        return Computed(build.rename(value.node, rest) if positions.size else Number(0), axes, value.dtype)
+    assert old is not None
+    if not new:
+        node = build.view(value.node, {}, lambda _: {old: Number(positions.flat[0])})
+        return Computed(build.rename(node, rest), axes, value.dtype)
+    kept = {name: size for name, size in value.node.type.indexed.items() if name in rest}
+
+    def address(indexes: dict[str, Node]) -> dict[str, Node]:
+        chosen = formula(positions.reshape(tuple(new.values())), {name: indexes[name] for name in new})
+        return {old: chosen, **{name: indexes[rest[name]] for name in kept}}
+
+    dims = {**{rest[name]: size for name, size in kept.items()}, **new}
+    return Computed(build.view(value.node, dims, address), axes, value.dtype)
+
+
+def insert_axes(
+    value: Computed, axis: int, shape: Sequence[int]
+) -> tuple[tuple[Axis, ...], dict[str, str], dict[str, int]]:
+    """Put axes of this shape in the place of one.
+
+    Returns the axes, the names that the value's other dimensions have in them, and the new dimensions. Names change
+    only if there are more dimensions than before; then they follow the order of the axes.
+    """
+    before, after = value.axes[:axis], value.axes[axis + 1 :]
+    middle, old = plain_axes(shape), list(dims_of([value.axes[axis]]))
+    others, fresh = list(dims_of(before + after)), list(dims_of(middle))
+    if len(fresh) <= len(old):
+        rest, new_names = {name: name for name in others}, old
+    else:
+        names, split = build.first_names(len(others) + len(fresh)), len(dims_of(before))
+        new_names = names[split : split + len(fresh)]
+        rest = dict(zip(others, names[:split] + names[split + len(fresh) :], strict=True))
+    middle = renamed(middle, dict(zip(fresh, new_names, strict=False)))
+    return (*renamed(before, rest), *middle, *renamed(after, rest)), rest, dims_of(middle)
+
+
+def concat(values: Sequence[Operand], axis: int) -> Operand:
+    axis, dtype = axis_number(axis, values[0].rank), values[0].dtype
+    if any(value.rank != values[0].rank for value in values):
+        raise Refusal("its operands differ in rank. Check the shapes given with --shape.")
+    if all(isinstance(value, Known) for value in values):
+        arrays = [value.array for value in values if isinstance(value, Known)]
+        _require_joinable(values, axis)
+        stored = {id(array): array.size for array in arrays if array.flags.forc}  # as opposed to broadcast
+        require_small([sum(array.size for array in arrays)], at_least=sum(stored.values()))
+        return known(np.concatenate(arrays, axis), dtype)
+    values = [value for value in values if value.shape[axis] != 0] or values[:1]
+    if len(values) == 1:
+        return values[0]
+    parts = [as_computed(value, compact=True) for value in values]
+    if len({part.shape for part in parts}) == 1 and all(has_rows(part.axes[axis]) for part in parts):
+        return merge_axes(stack(parts, axis), axis, 2)  # several batches in one, which still keeps the rows apart
+    if not all(is_plain(part.axes[axis]) for part in parts):
+        raise CrossRow("joins tensors along the batch, or along a list that is padded to the batch's longest")
+    _require_joinable(parts, axis)
+    return settled(_joined([with_one_dim(part, axis) for part in parts], axis))
+
+
+def _require_joinable(parts: Sequence[Operand], axis: int) -> None:
+    if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
+        shapes = " and ".join(str(list(part.shape)) for part in parts)
+        raise Refusal(f"it cannot join the shapes {shapes}. Check the shapes given with --shape.")
+
+
+_JOINED = "joined"  # a name for the joined dimension that no other has
+
+
+def _joined(parts: Sequence[Computed], axis: int) -> Computed:
+    dtype, lengths = parts[0].dtype, [fixed_length(part, axis, "joins") for part in parts]
+    aside = []
+    for part in parts:
+        node = build.rename(part.node, dict.fromkeys(dims_of([part.axes[axis]]), _JOINED))
+        aside.append(Computed(node, (*part.axes[:axis], (), *part.axes[axis + 1 :]), dtype))
+    nodes, axes = align(aside)
+
+    # Keep the first part's name for the axis if it is free and in order, so that most parts need no renaming.
+    own = next((name for part in parts for name in dims_of([part.axes[axis]])), "")
+    rest: dict[str, str] = {}
+    order = [*dims_of(axes[:axis]), own, *dims_of(axes[axis + 1 :])]
+    if own and order == sorted(set(order)):
+        axes, name = (*axes[:axis], (Dim(own, sum(lengths)),), *axes[axis + 1 :]), own
+    else:
+        axes, rest, new = insert_axes(Computed(nodes[0], axes, dtype), axis, [sum(lengths)])
+        (name,) = new
+    nodes = [build.rename(node, {**rest, _JOINED: name}) for node in nodes]
+
+    varying = {other: size for node in nodes for other, size in node.type.indexed.items() if other != name}
+    cell = parts[0].cell
+    nodes = [
+        build.broadcast(node, varying | ({name: length} if length > 1 else {}), cell)
+        for node, length in zip(nodes, lengths, strict=True)
+    ]
+    return Computed(build.concat(nodes, name, cell), axes, dtype, pieces=(axis, tuple(parts)))
+
+
+def stack(values: Sequence[Operand], axis: int) -> Operand:
+    return concat([expand_dims(value, axis) for value in values], axis)
+
+
+def pad(value: Operand, axis: int, before: int, after: int, padding: Operand) -> Operand:
+    def margin(length: int) -> Operand:
+        return settled(broadcast_to(padding, (*value.shape[:axis], length, *value.shape[axis + 1 :])))
+
+    return concat([margin(before), value, margin(after)], axis) if before or after else value

@@ -1,0 +1,1 @@
+"""The TensorFlow importer: a partial evaluator that turns a graph into HIR."""

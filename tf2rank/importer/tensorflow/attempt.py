@@ -1,0 +1,124 @@
+"""One import of a model, under one guess at where its rows run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tf2rank.encoding.interface import Interface
+from tf2rank.errors import Error, ExpressionError
+from tf2rank.hir.refusal import Problem, Refusal
+from tf2rank.hir.values import DEAD, Failed, Guarded, Value
+from tf2rank.importer.tensorflow.assembly import Assembly
+from tf2rank.importer.tensorflow.context import Context
+from tf2rank.importer.tensorflow.endpoints import Endpoints
+from tf2rank.importer.tensorflow.feeding import feed
+from tf2rank.importer.tensorflow.lazy import force
+from tf2rank.importer.tensorflow.rows import RowAxes
+from tf2rank.importer.tensorflow.tensor_names import Location, called_function
+from tf2rank.importer.tensorflow.unsupported import STATEFUL
+from tf2rank.importer.tensorflow.walker import Frame
+from tf2rank.ir.nodes import originating_in
+from tf2rank.ir.program import Program
+from tf2rank.savedmodel import TensorRef
+
+
+@dataclass
+class Attempt:
+    context: Context
+    values: dict[str, Value]  # of the outputs
+    problems: list[Problem] = field(default_factory=list)
+    result: tuple[Program, Interface] | None = None
+
+
+def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes, max_list_length: int) -> Attempt:
+    top = Frame(context, context.saved.graph)
+    for source in endpoints.sources:
+        feed(context, source, row_axes)
+    _initialise(top)
+    values = {sink.name: force(_tensor_at(top, sink.location)) for sink in endpoints.sinks}
+    read = set(context.read)
+    _run_effects(context)
+
+    needs: dict[Problem, list[str]] = {}
+    assembly = Assembly(context, max_list_length)
+    for sink in endpoints.sinks:
+        for problem in _add_output(assembly, sink.name, sink.location, values[sink.name]):
+            needs.setdefault(problem, []).append(sink.name)
+    for resource, (path, op) in context.written.items():
+        if resource in read:
+            needs.setdefault(Problem(path, op, STATEFUL), list(values))
+    attempt = Attempt(context, values)
+    if not needs:
+        try:
+            attempt.result = assembly.finish(context.checks)
+        except Refusal as refusal:
+            assembly.expansion.problems.append(Problem(endpoints.sinks[0].location.path, "", str(refusal)))
+        needs = {problem: list(values) for problem in assembly.expansion.problems}
+    ops = {path: op for path, op, _ in context.trace} if needs else {}
+    attempt.problems = [
+        problem._replace(op=problem.op or ops.get(problem.node, "?"), needed_by=tuple(outputs))
+        for problem, outputs in needs.items()
+    ]
+    return attempt
+
+
+def _initialise(top: Frame) -> None:
+    """Note what the model's initialiser puts in tables and variables. None of it is worked out unless it is read."""
+    context = top.context
+    context.is_initialising = True
+    context.effects.extend(map(top.node, context.saved.init_ops))
+    _run_effects(context)
+    context.is_initialising = False
+    context.checks.clear()
+    context.trace.clear()
+
+
+def _run_effects(context: Context) -> None:
+    while context.effects:
+        force(context.effects.popleft())
+
+
+def _tensor_at(top: Frame, location: Location) -> Value:
+    frame = top
+    for call in location.calls:
+        body = called_function(top.context.saved, call)
+        assert body is not None
+        frame = frame.inner(body.name, frame.prefix + call.name, list(map(frame.tensor, call.inputs)), None)
+    return frame.tensor(TensorRef(location.node.name, location.output))
+
+
+def _add_output(assembly: Assembly, name: str, location: Location, value: Value) -> list[Problem]:
+    if isinstance(value, Failed):
+        return value.problems()
+    problems = assembly.expansion.problems
+    try:
+        if value is DEAD or isinstance(value, Guarded):
+            raise Refusal("it lies in a branch that is not always taken. Pick a tensor behind the branches' Merge.")
+        with originating_in(location.path):
+            assembly.add_output(name, value)
+    except ExpressionError:
+        raise
+    except Error as error:
+        problems.append(Problem(location.path, location.node.op, str(error)))
+    found, problems[:] = list(problems), []
+    return found
+
+
+def assemble_all(context: Context, values: Mapping[str, Value], max_list_length: int) -> tuple[Program, Interface]:
+    """A Program with those of the values as outputs that can be."""
+    usable = {}
+    trial = Assembly(context, max_list_length)
+    for name, value in values.items():
+        try:
+            trial.add_output(name, value)
+        except Error:
+            continue
+        if trial.expansion.problems:
+            trial = Assembly(context, max_list_length)
+        else:
+            usable[name] = value
+    assembly = Assembly(context, max_list_length)
+    for name, value in usable.items():
+        assembly.add_output(name, value)
+    return assembly.finish({})

@@ -1,0 +1,27 @@
+"""The meaning of each TensorFlow op, one file a family. Importing a family fills the registry.
+
+Importing them all would be a sixth of the time that it takes to convert a plain network. So only the basic families
+are imported here, and the rest when a model first needs any of them. The rest add special cases to basic ops only for
+values that a further op or a sparse input has made, so until then those cases could not apply.
+"""
+
+from importlib import import_module
+
+from tf2rank.importer.tensorflow.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    calls,
+    casts,
+    layout,
+    products,
+    state,
+)
+from tf2rank.importer.tensorflow.registry import CONTROL_LOWERINGS, LOWERINGS
+
+_BASIC = frozenset({*LOWERINGS, *CONTROL_LOWERINGS})
+
+
+def load(op_type: str | None = None) -> None:
+    """Make sure that this op's lowerings are registered; without one, that all are."""
+    if op_type not in _BASIC:
+        import_module(f"{__name__}.extended")

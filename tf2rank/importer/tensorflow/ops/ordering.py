@@ -1,0 +1,87 @@
+"""Ops that sort or search along an axis."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tf2rank.hir.builders import formulas, gathering
+from tf2rank.hir.builders.broadcasting import broadcast_to
+from tf2rank.hir.builders.casting import cast
+from tf2rank.hir.builders.elementwise import both, compare, elementwise, maximum, subtract
+from tf2rank.hir.builders.layout import as_computed
+from tf2rank.hir.builders.movement import fixed_length, take
+from tf2rank.hir.builders.ordering import position_of_extreme, positions_of_largest
+from tf2rank.hir.builders.reduction import reduce
+from tf2rank.hir.builders.reshaping import axis_number, expand_dims, move_axis
+from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.values import Computed, Known, Operand, Value, known
+from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
+
+
+def _as_index(positions: Operand, length: int, dtype: str) -> Operand:
+    """A cast would wrap them, which is needless where the dtype holds every position."""
+    if isinstance(positions, Computed) and length <= np.iinfo(dtype).max:
+        return replace(positions, dtype=dtype, pieces=None)
+    return cast(positions, dtype)
+
+
+@lowers("ArgMax", "ArgMin")
+def arg_extreme(op: Op) -> Value:
+    value = move_axis(op[0], axis_number(op.integer(1), op[0].rank), -1)
+    position = position_of_extreme(value, op.type.removeprefix("Arg").lower())
+    return _as_index(position, fixed_length(value, -1, "searches"), op.attrs["output_type"])
+
+
+def _at(value: Operand, positions: Operand) -> Operand:
+    if isinstance(value, Known) and isinstance(positions, Known):
+        return Known(np.take_along_axis(value.array, positions.array, -1), value.dtype)
+    return gathering.gather(value, as_computed(positions), value.rank - 1, value.rank - 1)
+
+
+@lowers("TopK", "TopKV2")
+def top_k(op: Op) -> Outputs:
+    value, count = op[0], op.attrs["k"] if op.type == "TopK" else op.integer(1)
+    length, dtype = fixed_length(value, -1, "sorts"), op.attrs.get("index_type", "int32")
+    if not 0 <= count <= length:
+        raise Refusal(f"it asks for {count} of {length} cells. Check the shapes given with --shape.")
+    if not count:
+        return [broadcast_to(known(0, kind), (*value.shape[:-1], 0)) for kind in (value.dtype, dtype)]
+    positions = positions_of_largest(value, count)
+    return [_at(value, positions), _as_index(positions, length, dtype)]
+
+
+@lowers("NthElement")
+def nth_element(op: Op) -> Value:
+    value, place = op[0], op.integer(1)
+    length = fixed_length(value, -1, "sorts")
+    if not 0 <= place < length:
+        raise Refusal(f"it asks for cell {place} of {length}. Check the shapes given with --shape.")
+    rank = place if op.attrs["reverse"] else length - 1 - place
+    positions = take(positions_of_largest(value, rank + 1), -1, np.array([rank]))
+    return take(_at(value, positions), -1, 0)
+
+
+def _count(truths: Operand) -> Operand:
+    return reduce(elementwise(lambda x: x, truths, dtype="int64"), "sum", [-1])
+
+
+@lowers("InTopK", "InTopKV2")
+def in_top_k(op: Op) -> Value:
+    """Ties count as inside. A target out of range, or any score that is not finite, gives false."""
+    scores, targets = op[0], cast(op[1], "int64")
+    count = known(op.attrs["k"], "int64") if op.type == "InTopK" else cast(op[2], "int64")
+    own = _at(as_computed(scores), expand_dims(maximum(targets, known(0, "int64")), -1))
+    all_finite = reduce(elementwise(formulas.is_finite, scores, dtype="bool"), "min", [-1])
+    is_valid = both(all_finite, gathering.in_range(targets, fixed_length(scores, -1, "sorts")))
+    return both(is_valid, compare("<", _count(compare(">", scores, own)), count))
+
+
+@lowers("LowerBound", "UpperBound")
+def search_sorted(op: Op) -> Value:
+    edges, values = expand_dims(op[0], -2), expand_dims(op[1], -1)
+    length = fixed_length(edges, -1, "searches")
+    if op.type == "LowerBound":
+        places = _count(compare("<", edges, values))
+    else:  # counted from the end, which is where NaN goes
+        places = subtract(known(length, "int64"), _count(compare("<", values, edges)))
+    return _as_index(places, length, op.attrs["out_type"])

@@ -1,0 +1,140 @@
+"""Importing a model: choose its endpoints, find out where its rows run, and assemble the Program."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from tf2rank.encoding.interface import Feature, Interface
+from tf2rank.errors import ConversionError, Error
+from tf2rank.hir.builders.last_bit import noting_respellings
+from tf2rank.hir.refusal import Unconvertible
+from tf2rank.hir.values import Computed
+from tf2rank.importer.request import Request
+from tf2rank.importer.tensorflow.assumptions import Assumptions, record_key
+from tf2rank.importer.tensorflow.attempt import Attempt, assemble_all, attempt_import
+from tf2rank.importer.tensorflow.context import Context
+from tf2rank.importer.tensorflow.endpoints import Endpoints, find_endpoints
+from tf2rank.importer.tensorflow.example_lists import MASKS_FIXED_LISTS, for_lists_of_any_length, masks_fixed_lists
+from tf2rank.importer.tensorflow.readings import competing_readings
+from tf2rank.importer.tensorflow.rows import RowAxes, guesses
+from tf2rank.importer.tensorflow.validation import BugWarning, blaming_the_right_party, with_true_causes
+from tf2rank.ir.nodes import Reduce, Side
+from tf2rank.ir.program import Program
+from tf2rank.ir.walk import postorder
+from tf2rank.passes.trees import unseal_trees
+from tf2rank.savedmodel import SavedModel
+
+
+@dataclass(frozen=True)
+class Imported:
+    sealed: Program  # with its trees set aside, as the passes take them
+    interface: Interface
+    endpoints: Endpoints
+
+    # A Program whose outputs are all inner tensors that can be, in the order of evaluation, each named PATH:INDEX.
+    inner_tensors: Callable[[], tuple[Program, Interface]]
+
+    # Also those that no output reads, which TensorFlow may still require of a record.
+    all_features: tuple[Feature, ...] = ()
+
+    @cached_property
+    def program(self) -> Program:
+        return _unsealed(self.sealed)
+
+
+def _unsealed(program: Program) -> Program:
+    return program.with_roots(unseal_trees(program.roots()))
+
+
+def import_model(saved: SavedModel, request: Request) -> Imported:
+    endpoints = find_endpoints(saved, request)
+
+    def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
+        context = Context(saved, frozenset(request.query), assumed, request.max_list_length)
+        with blaming_the_right_party(context), noting_respellings():
+            return attempt_import(context, endpoints, row_axes, request.max_list_length)
+
+    row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=Assumptions()))
+    if not attempt.problems and (revised := _revised(attempt)):
+        attempt = run(row_axes, revised)
+    context = attempt.context
+    if attempt.problems or attempt.result is None:
+        if masks_fixed_lists(attempt):
+            raise ConversionError(MASKS_FIXED_LISTS)
+        raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, context))
+    _require_known_query(request, context)
+    program, interface = attempt.result
+    if context.has_example_lists:
+        interface = for_lists_of_any_length(attempt, partial(run, row_axes))
+    return Imported(
+        program, interface, endpoints, partial(_inner_tensors, context, request), _one_for_each_key(context)
+    )
+
+
+def _revised(attempt: Attempt) -> Assumptions | None:
+    """What shows only once the whole graph is walked, if any of it would have changed the import."""
+    assert attempt.result is not None
+    context = attempt.context
+    readings = competing_readings(context.features.values(), attempt.result[1].features)
+    shared_ops = context.grappler.wrongly_opened(context.ops, attempt.values.values())
+    return Assumptions(readings, shared_ops) if readings or shared_ops else None
+
+
+def _one_for_each_key(context: Context) -> tuple[Feature, ...]:
+    first: dict[object, Feature] = {}
+    for feature in context.features.values():
+        first.setdefault(record_key(feature) if feature.source else feature.name, feature)
+    return tuple(first.values())
+
+
+def _first_that_holds(tried: Iterable[RowAxes], run: Callable[[RowAxes], Attempt]) -> tuple[RowAxes, Attempt]:
+    """Or else the last. A bug under a bold guess need not stop a model that converts under a plain one."""
+    bugs: list[Exception] = []
+    attempt = None
+    for row_axes in tried:
+        try:
+            attempt = run(row_axes)
+        except (Error, MemoryError):
+            raise
+        except Exception as bug:
+            attempt = None
+            bugs.append(bug)
+        if attempt and not attempt.problems and _bears_out(row_axes, attempt):
+            break
+    if attempt is None or (bugs and attempt.problems):
+        raise bugs[-1]
+    for passed in bugs:
+        warnings.warn(f"tf2rank got past a bug of its own; please report it: {passed!r}", BugWarning, stacklevel=1)
+    return row_axes, attempt
+
+
+def _bears_out(row_axes: RowAxes, attempt: Attempt) -> bool:
+    """Whether the model really gives a score for each index of the axis that was guessed to hold rows."""
+    assert attempt.result is not None
+    program, interface = attempt.result
+    parts = {part.name for by_axis in row_axes.by_input.values() for part in by_axis.values()}
+    scores = [output for output in interface.outputs if parts <= {part for axis in output.shape for part in axis}]
+    if not row_axes.is_doubtful:
+        return "list" not in parts or bool(scores)
+    has_vectors = any(feature.shape for feature in interface.features if feature.side == Side.DOCUMENT)
+    combines = has_vectors or any(isinstance(node, Reduce) for node in postorder(program.results.values()))
+    return combines and any(output.step.width == 1 for output in scores)
+
+
+def _require_known_query(request: Request, context: Context) -> None:
+    names = [*context.inputs, *context.features]
+    if unknown := [name for name in request.query if name not in names]:
+        choices = ", ".join(map(repr, dict.fromkeys(names)))
+        raise ConversionError(f"--query names {unknown[0]!r}, which is no input or feature. There are: {choices}.")
+
+
+def _inner_tensors(context: Context, request: Request) -> tuple[Program, Interface]:
+    values = {
+        f"{path}:{index}": value
+        for path, _, outputs in context.trace
+        for index, value in enumerate(outputs)
+        if isinstance(value, Computed) and value.node.side != Side.CONSTANT
+    }
+    program, interface = assemble_all(context, values, request.max_list_length)
+    return _unsealed(program), interface
