@@ -9,6 +9,7 @@ from tests.encoding.helpers import feature, field, step_of
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.interface import Form, Interface, Output, SignatureInput
 from tf2rank.encoding.manifest import dump_interface, load_interface
+from tf2rank.encoding.released import fits_format_1
 from tf2rank.encoding.steps import make
 from tf2rank.errors import Error, PackageError
 
@@ -47,6 +48,23 @@ def test_round_trip():
     assert dump_interface(loaded) == (stored, files)
     assert len(files) == 2
     assert [step["op"] for step in stored["steps"]].count("feature") == 2
+
+
+@pytest.mark.parametrize(
+    ("group", "change"),
+    [
+        ("steps", {"op": "wordpiece"}),
+        ("steps", {"options": {"depth": 2}}),
+        ("inputs", {"records": "ExampleInExample"}),
+        ("features", {"depth": 2}),
+        ("fields", {"form": "nested"}),
+    ],
+)
+def test_what_the_first_release_lacks_needs_a_newer_format(group, change):
+    stored, _ = dump_interface(interface())
+    assert fits_format_1(stored)
+    stored[group][0].update(change)
+    assert not fits_format_1(stored)
 
 
 def test_a_changed_file_is_noticed():

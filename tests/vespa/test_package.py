@@ -110,7 +110,7 @@ def test_the_model_is_its_text(saved):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("tf2rank.json", '"format": 1', '"format": 3', "newer tf2rank"),
+        ("tf2rank.json", '"format": 1', '"format": 4', "newer tf2rank"),
         ("tf2rank.json", '"format": 1', '"format": ', "damaged"),
         ("tf2rank.json", '"main": "', '"main": "../app/', "not within it"),
         ("tf2rank.json", '"score": "model_y"', '"score": "model_z"', "model_z"),

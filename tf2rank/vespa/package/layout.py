@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from tf2rank.encoding.manifest import dump_interface
+from tf2rank.encoding.released import fits_format_1
 from tf2rank.version import VERSION
 from tf2rank.vespa.package import comments
 from tf2rank.vespa.package.constants import binary_chunks, json_chunks, suits_json
@@ -20,7 +21,7 @@ from tf2rank.vespa.package.services import services
 if TYPE_CHECKING:
     from tf2rank.vespa.package.package import Package
 
-FORMAT = 2  # the newest that can be read; see `Layout.format`
+FORMAT = 3  # the newest that can be read; see `Layout.format`
 MANIFEST = "tf2rank.json"
 ADDED_MODELS = "files/tf2rank"  # where an application that is not ours keeps the files of the models added to it
 EDITED = "tf2rank-edited"  # where files go that the user changed and that had to make way
@@ -71,7 +72,9 @@ class Layout:
 
     @property
     def format(self) -> int:
-        """The first release takes a guarded or global phase for an edit, and can read all else."""
+        """The oldest format that holds the package. The first release takes a guarded or global phase for an edit."""
+        if not fits_format_1(self._interface):
+            return 3
         return 1 if self.package.options.phase is None else 2
 
     def files(self) -> Iterator[tuple[str, Iterable[bytes]]]:
