@@ -22,6 +22,12 @@ MAX_FOREST_BYTES = 1 << 30
 
 MAX_CALL_DEPTH = 200
 
+# In a StableHLO module: regions and calls within each other, and attributes within attributes.
+MAX_MODULE_NESTING = 64
+
+# The ops that writing out calls and loops adds to such a module. Most only work out shapes.
+MAX_TRACED_OPS = 500_000
+
 # Turns of all loops together, and the turns of one loop that only some inputs take.
 MAX_LOOP_ITERATIONS = 4_000
 MAX_UNCERTAIN_ITERATIONS = 256

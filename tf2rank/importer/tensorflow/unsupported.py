@@ -11,7 +11,7 @@ _MEANINGLESS = {
     r".*(TPU|Tpu).*|XlaSparse.*|Infeed.*|Outfeed.*": "runs on a TPU; export the model for the CPU",
     r"CudnnRNN.*": "runs cuDNN on weights in a layout of its own; export the model for the CPU",
     r"TRTEngineOp.*|.*TRTResource.*": "runs a TensorRT engine; convert the model from before TensorRT optimised it",
-    r"XlaCallModule|XlaLaunch.*": "runs a compiled XLA module; export the model as TensorFlow ops",
+    r"XlaLaunch.*": "runs a compiled XLA module; export the model as TensorFlow ops",
     r".*Dataset.*|.*Iterator.*|.*Queue.*": "reads from a dataset or queue",
     r"(Read|Write)File|MatchingFiles|.*Reader.*|RecordInput": "reads or writes files",
     r"Save(V2|Slices)?|Restore(V2|Slice)?": "reads or writes files",

@@ -6,8 +6,7 @@ Only what the condition reads is worked out while the turns are counted. The res
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tf2rank.hir.axes import dims_of
-from tf2rank.hir.builders.layout import with_names
+from tf2rank.hir.builders.turns import with_first_names
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
@@ -18,7 +17,6 @@ from tf2rank.importer.tensorflow.loops.over_rows import over_rows
 from tf2rank.importer.tensorflow.ops.branches import either, truth_of
 from tf2rank.importer.tensorflow.registry import Op, Outputs
 from tf2rank.importer.tensorflow.walker import attempt, guarded_by
-from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, Node, Number
 from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
 
@@ -90,18 +88,12 @@ def _is_never_true(condition: Node) -> bool:
 
 
 def _with_first_names(op: Op, value: Value) -> Value:
-    """Each turn starts from the same dimension names, so that all turns can share their weights."""
-
     def start() -> Work[Value]:
         return _with_first_names(op, (yield value))
 
     if isinstance(value, Lazy):
         return Lazy(op.path, start) if value.result is None else _with_first_names(op, value.result)
-    if not isinstance(value, Computed) or value.filler is not None or value.node.type.mapped:
-        return value
-    names = dict(zip(sorted(dims_of(value.axes)), build.dimension_names(), strict=False))
-    hidden = set(value.node.type.names).difference(names)
-    return value if hidden or list(names) == list(names.values()) else with_names(value, names)
+    return with_first_names(value) if isinstance(value, Computed) else value
 
 
 def _final(op: Op, turns: Sequence[_Turn], index: int, last: Value) -> Lazy:

@@ -30,4 +30,5 @@ from tf2rank.importer.tensorflow.ops import (  # noqa: F401
     slices,
     softmax,
     tensor_lists,
+    xla,
 )

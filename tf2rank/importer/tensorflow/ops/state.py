@@ -1,5 +1,7 @@
 """Variables. Reading one gives a constant; writing one that the outputs read makes a model stateful."""
 
+import numpy as np
+
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Computed, Known, Resource, Value, cell_of, known, unquantized
 from tf2rank.importer.tensorflow.lazy import Work
@@ -100,6 +102,17 @@ def write(op: Op) -> Work[Outputs]:
     if target is not None and context.is_initialising and op.type in ("Assign", "AssignVariableOp"):
         target.contents = op.inputs[1]
         return op.inputs[1]
+    if target is not None and target.name in context.read and op.type in ("Assign", "AssignVariableOp"):
+        new, old = (yield op.inputs[1]), (yield from _value(op, target))
+        if _is_unchanged(new, old):
+            return old
     if target is not None:
         context.written[target.name] = (op.path, op.type)
     raise Refusal(STATEFUL)
+
+
+def _is_unchanged(new: Value, old: Value) -> bool:
+    """Keras on JAX writes all variables that it does not train back on each call."""
+    if isinstance(new, Known) and isinstance(old, Known) and new.variable == old.variable is not None:
+        return new.array is old.array or np.array_equal(new.array, old.array, equal_nan=new.array.dtype.kind == "f")
+    return new is old
