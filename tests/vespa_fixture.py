@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tf2rank.agreement.vespa_engine import is_available, run_in_vespa
+from tf2rank.vespa.package.saving import save
 
 
 def require(problem):
@@ -25,7 +26,7 @@ def vespa(tmp_path_factory):
     def run(package, fields, row_count, folder=None):
         if folder is None:
             folder = root / str(next(numbers))
-            package.save(folder)
+            save(package, folder)
         return run_in_vespa(folder, package, fields, row_count)
 
     return run

@@ -5,31 +5,27 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from tf2rank.errors import ConversionError, InputError
+from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 from tf2rank.options import Options, as_path, checking_arguments
+from tf2rank.runner import Engine, Runner
 from tf2rank.vespa import Deployment, Package, build_package
 from tf2rank.vespa.package.naming import by_field, with_named_bindings
 
 if TYPE_CHECKING:
-    from tf2rank.encoding.encoder import Encoder
     from tf2rank.encoding.interface import Interface
     from tf2rank.explanation import Explanation
     from tf2rank.importer import Imported
     from tf2rank.passes.gradient.inputs import InputGradients
     from tf2rank.ports import Input, Output
-    from tf2rank.runtime.scorer import Scorer
     from tf2rank.savedmodel import SavedModel
-    from tf2rank.vespa.application.feeder import Feeder
 
 FilePath = str | PathLike[str]
-Engine = Literal["compiled", "numpy"]
 Table: TypeAlias = Mapping[str, Any] | Any  # a dict of columns, a DataFrame or an Arrow table
 
 _PORTS_SHOWN = 12
@@ -41,18 +37,14 @@ class Model:
     def __init__(self, package: Package, engine: Engine = "compiled", threads: int = 1) -> None:
         if not isinstance(package, Package):
             raise InputError(f"a Model comes from tf2rank.convert or tf2rank.load, not from {package!r:.60}")
-        if engine not in ("compiled", "numpy") or not hasattr(threads, "__index__") or threads < 1:
-            raise ConversionError(
-                f"the engine is 'compiled' or 'numpy', with 1 or more threads; not {engine!r}, {threads}"
-            )
-        self._package, self._engine, self._threads = package, engine, threads
+        self._package, self._runner = package, Runner(package, engine, threads)
         self._gradients: dict[str | None, InputGradients] = {}
-        self._feeders: dict[Side, Feeder] = {}
         self._added: Package | None = None  # as it was added to an application, whose documents it then feeds
         self._strict = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._package, self._engine, self._threads), {"_added": self._added, "_strict": self._strict}
+        arguments = (self._package, self._runner.engine, self._runner.threads)
+        return Model, arguments, {"_added": self._added, "_strict": self._strict}
 
     def __repr__(self) -> str:
         groups = {side: [one for one in self.inputs.values() if one.side == side] for side in ("query", "document")}
@@ -77,27 +69,13 @@ class Model:
 
         return outputs_of(self._package.interface)
 
-    @cached_property
-    def _encoder(self) -> Encoder:
-        from tf2rank.encoding.encoder import Encoder
-
-        package = self._package
-        return Encoder(package.interface, package.program.precomputed if package.listing.outline.precomputed else {})
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        from tf2rank.runtime.scorer import Scorer
-
-        program = self._package.program_to_compile if self._engine == "compiled" else self._package.program
-        return Scorer(program, self._encoder, self._engine, self._threads)
-
     def __call__(self, inputs: Table) -> dict[str, Array]:
         """The signature's outputs for its inputs. A row is a query-document pair."""
-        return self._scorer.outputs(inputs)
+        return self._runner.scorer.outputs(inputs)
 
     def rank(self, query: Mapping[str, Any], documents: Table) -> Array:
         """A score for each of n documents, given one query without a batch axis."""
-        return self._scorer.scores(query, documents)
+        return self._runner.scorer.scores(query, documents)
 
     def gradient(self, inputs: Table, of: str | None = None) -> dict[str, Array]:
         """The score's derivative for each float input, in that input's shape. `of` names another number, as "y[1]"."""
@@ -106,16 +84,16 @@ class Model:
         if not isinstance(of, str | None):
             raise InputError(f"of= takes an output and an index as text, such as 'y[1]', not {of!r}")
         if of not in self._gradients:
-            self._gradients[of] = InputGradients(self._package.program, self._encoder, of)
+            self._gradients[of] = InputGradients(self._package.program, self._runner.encoder, of)
         return self._gradients[of](inputs)
 
     def explain(
         self, rows: Table, method: str = "gradient", baseline: Table | None = None, of: str | None = None
     ) -> Explanation:
         """What each feature added to each row's score. See `tf2rank.explanation.explain`."""
-        from tf2rank.explanation import explain
+        from tf2rank.explanation import Explainer
 
-        return explain(self, rows, method, baseline, of)
+        return Explainer(self._runner, method, baseline, of)(rows)
 
     def encode_documents(
         self,
@@ -138,7 +116,7 @@ class Model:
             raise InputError(f"format= is 'vespa' or 'pyvespa', not {format!r:.60}")
         if put not in (True, False, None) or update not in (True, False, None):
             raise InputError(f"put= and update= take True or False, not {put!r:.60} and {update!r:.60}")
-        feeder = self._feeder(Side.DOCUMENT)
+        feeder = self._runner.feeder(Side.DOCUMENT, self._added)
         feed = feeder.feed(put, update, namespace)
         operations = feeder.documents(feed, documents, ids)
         _warn(feed.warnings)
@@ -147,18 +125,8 @@ class Model:
 
     def encode_queries(self, queries: Table) -> list[dict[str, Any]]:
         """A request body for `vespa query` for each query. Each feature has one entry for each query."""
-        feeder = self._feeder(Side.QUERY)
+        feeder = self._runner.feeder(Side.QUERY, self._added)
         return feeder.queries(feeder.read(queries))
-
-    def _feeder(self, side: Side) -> Feeder:
-        from tf2rank.vespa.application.feeder import Feeder
-
-        if side not in self._feeders:
-            # Compiling takes a moment, and pays only for records.
-            compiles = self._engine == "compiled" and any(given.records for given in self._package.interface.inputs)
-            encoder = self._encoder.compiled() if compiles else self._encoder
-            self._feeders[side] = Feeder(self._added or self._package, encoder, side)
-        return self._feeders[side]
 
     def save(self, folder: FilePath) -> None:
         """Write a Vespa application package. It appears whole or not at all, and replaces only one of our own."""
@@ -173,9 +141,14 @@ class Model:
         if not isinstance(schema, str | None):
             raise InputError(f"schema= takes a schema's name, not {schema!r:.60}")
         saved = save_into(self._package, as_path(application, "the application"), schema, self._strict)
-        self._added, self._feeders = saved.package, {}
+        self._added = saved.package
         _warn(saved.warnings)
         return saved.lacking
+
+
+def runner_of(model: Model) -> Runner:
+    """For those of our functions that take a Model from the user."""
+    return model._runner
 
 
 def _some(ports: Iterable[object]) -> str:
@@ -231,9 +204,10 @@ def convert(
         model = Model(_built(saved, result, options, _deployment(options, result.interface)))
     if strict:
         from tf2rank.vespa.package.staging import refuse_warnings
+        from tf2rank.vespa.package.warnings import package_warnings
 
         model._strict = True
-        refuse_warnings([*model._package.warnings, *model._package.slow_forms])
+        refuse_warnings([*package_warnings(model._package), *model._package.slow_forms])
     return model
 
 

@@ -207,7 +207,9 @@ def corpus(setting):
 
 
 def _beside_tensorflow(case, model, tensorflow, count):
-    requests = [distinct_inputs(case, model._encoder.interface, count, seed) for seed in range(8 if count == 1 else 2)]
+    requests = [
+        distinct_inputs(case, model._runner.encoder.interface, count, seed) for seed in range(8 if count == 1 else 2)
+    ]
     tensors = list(map(tensorflow.tensors, requests))
     wanted = tensorflow(tensors[0])
     for output, values in model(requests[0]).items():

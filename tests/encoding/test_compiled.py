@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.encoding.helpers import apply_to_each, examples, feature
-from tf2rank.encoding.compiled.records import CompiledParser
 from tf2rank.encoding.interface import SignatureInput
+from tf2rank.encoding.records.compiled import CompiledParser
 from tf2rank.encoding.records.parser import Parser
 from tf2rank.encoding.records.writer import write_record
 from tf2rank.protos import Schema

@@ -19,8 +19,8 @@ def test_vespa_returns_the_contributions(name, tmp_path):
     score = score_hints(package.printed, package.interface)[0]
     model = tf2rank.convert(case.saved, **case.options, score=score, explain=True)
     model.save(tmp_path / "app")
-    batch = model._encoder.read_rows(case.inputs)
-    fields = model._encoder.fields(batch, list(model._package.features))
+    batch = model._runner.encoder.read_rows(case.inputs)
+    fields = model._runner.encoder.fields(batch, list(model._package.features))
 
     returned = run_in_vespa(tmp_path / "app", model._package, fields, batch.row_count)
     parts = [values.reshape(batch.row_count, -1) for key, values in returned.items() if key.startswith(EXPLANATION)]

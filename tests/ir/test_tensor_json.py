@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tf2rank import Error, Tensor
-from tf2rank.ir.tensor_json import read_tensor, write_short
+from tf2rank.ir.tensor import read_tensor
+from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import parse_type
 
 MATRIX, MIXED = "tensor<float>(x[2],y[2])", "tensor<int8>(k{},x[2])"

@@ -3,19 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tf2rank.machine.routines import (
-    DECLINED,
-    Bytes,
-    Ints,
-    Objects,
-    OutBytes,
-    OutInts,
-    Routine,
-    copy,
-    load64,
-    remainder,
-    text_at,
-)
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import DECLINED, Bytes, Ints, Objects, OutBytes, OutInts, copy, load64, remainder, text_at
 
 OUTSIDE = [-1, -(2**63), 2**63 - 1, 2**61, 2**32]
 

@@ -14,6 +14,7 @@ from tf2rank.passes.precompute import precompute
 from tf2rank.passes.retrieval import retrieval
 from tf2rank.vespa import Deployment, build_package
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
 
 
 def precomputed(score, **more):
@@ -32,7 +33,7 @@ def test_a_document_tower_leaves_vespa_and_its_check_still_works(tmp_path):
     program, interface = precomputed(score, checks={"negative": Reduce(item, "sum") > 0})
     assert work(program).per_document == 64
 
-    build_package(program, interface, Deployment(), {}).save(tmp_path / "app")
+    save(build_package(program, interface, Deployment(), {}), tmp_path / "app")
     package = read_package(tmp_path / "app")
     assert list(package.field_declarations) == ["precomputed"]
     assert not any("attribute(item)" in path.read_text() for path in (tmp_path / "app/schemas").rglob("*.*"))

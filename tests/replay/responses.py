@@ -11,7 +11,7 @@ from tf2rank.ir.tensor_json import write_short
 
 def hits_of(model, batch, relevance):
     package = model._package
-    fields = model._encoder.fields(batch, list(package.wirings))
+    fields = model._runner.encoder.fields(batch, list(package.wirings))
     hits = []
     for row in range(batch.row_count):
         features = {}

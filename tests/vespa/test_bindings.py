@@ -9,6 +9,8 @@ from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir.nodes import Reduce
 from tf2rank.vespa.application.feed import feed_documents, queries
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
+from tf2rank.vespa.package.warnings import package_warnings
 
 FEATURES = "[bm25(title), fieldMatch(body).completeness, attribute(price), query(boost)]"
 
@@ -23,12 +25,12 @@ FEATURES = "[bm25(title), fieldMatch(body).completeness, attribute(price), query
     ],
 )
 def test_a_bound_package_deploys_and_still_takes_the_models_names(vespa, tmp_path, bindings):
-    package_of(two_towers(), bindings=bindings).save(tmp_path)
+    save(package_of(two_towers(), bindings=bindings), tmp_path)
     package, rows = read_package(tmp_path), two_tower_rows()
     (expected,) = evaluate_rows([two_towers().score], rows)
     np.testing.assert_allclose(vespa(package, rows, 3, tmp_path)["y"], expected, rtol=1e-5)
     np.testing.assert_array_equal(evaluate_rows([package.program.score], rows)[0], expected)
-    assert not package.warnings
+    assert not package_warnings(package)
 
 
 def test_only_attributes_and_query_inputs_are_fed():
@@ -41,7 +43,7 @@ def test_only_attributes_and_query_inputs_are_fed():
 
 def test_a_binding_means_what_was_written_and_not_what_deploy_makes_of_it(vespa, tmp_path):
     package = package_of(tensor_input("x", "double"), bindings={"x": "attribute(a) - 4 - 3"})
-    package.save(tmp_path)
+    save(package, tmp_path)
     put, body = {"put": "id:a:doc::1", "fields": {"a": 10}}, next(queries(package, {}))
     assert run_requests(tmp_path, package, ["model_y"], [put], [body])["model_y"] == 3
 
@@ -66,7 +68,7 @@ def test_a_binding_that_does_not_fit_is_an_error(bindings, declared, message):
 
 def test_an_unknown_feature_is_accepted_with_a_warning():
     package = package_of(two_towers(), bindings={"user": "[closeness(field, e), 1, 2]"})
-    assert "closeness(field,e)" in package.warnings[0]
+    assert "closeness(field,e)" in package_warnings(package)[0]
 
 
 def test_labels_can_come_from_an_array_that_is_there_already():
@@ -74,4 +76,4 @@ def test_labels_can_come_from_an_array_that_is_there_already():
     options = {"bindings": {"x": "attribute(tags)"}, "declared": {"attribute(tags)": "array<string>"}}
     package = package_of(node, {"x": details}, **options)
     assert "tensorFromLabelsWithOffset(attribute(tags), key, " in package.functions["model_x"]
-    assert "Vespa release" in package.warnings[0]
+    assert "Vespa release" in package_warnings(package)[0]

@@ -10,8 +10,7 @@ from tf2rank.errors import PackageError
 from tf2rank.evaluator import as_rows
 from tf2rank.ir.build import cast
 from tf2rank.ir.nodes import Constant, Reduce
-from tf2rank.ir.tensor import Tensor
-from tf2rank.ir.tensor_json import read_tensor
+from tf2rank.ir.tensor import Tensor, read_tensor
 from tf2rank.ir.types import parse_type
 from tf2rank.vespa.package import constants
 

@@ -6,8 +6,10 @@ from tests.vespa.models import package_of, tensor_input, two_towers
 from tf2rank.errors import PackageError
 from tf2rank.ir.nodes import Call, Number, Side
 from tf2rank.ir.program import Program
+from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package.edits import find_edits
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
 
 PROFILE, SCHEMA = "schemas/product/model.profile", "schemas/product.sd"
 BINDINGS = {"item": "[bm25(title), attribute(price), text, query(boost)]"}
@@ -16,7 +18,7 @@ END = "rerank-count: 10\n    }"
 
 @pytest.fixture
 def app(tmp_path):
-    package_of(two_towers(), bindings=BINDINGS, inherits="base", rerank_count=10).save_into(shop(tmp_path), "product")
+    save_into(package_of(two_towers(), bindings=BINDINGS, inherits="base", rerank_count=10), shop(tmp_path), "product")
     return tmp_path / "shop"
 
 
@@ -102,7 +104,7 @@ def test_saved_packages_have_no_edits(folder):
 
 
 def test_a_stateless_models_inputs_are_checked(tmp_path):
-    package_of(two_towers(), stateless=True).save(tmp_path)
+    save(package_of(two_towers(), stateless=True), tmp_path)
     assert edits(tmp_path) == []
     edit(tmp_path / "models/model.model", "user: tensor<float>", "user: tensor<int8>")
     assert "user" in edits(tmp_path)[0].sentence
@@ -119,7 +121,7 @@ def test_a_stateless_models_inputs_are_checked(tmp_path):
 )
 def test_the_fields_of_a_package_of_its_own(tmp_path, old, new, message):
     score = Call(">", tensor_input("price", "double", Side.DOCUMENT), Number(0.1))
-    package_of(Program({"y": score}, score=score), {"price": {"dtype": "float32"}}).save(tmp_path)
+    save(package_of(Program({"y": score}, score=score), {"price": {"dtype": "float32"}}), tmp_path)
     edit(tmp_path / "schemas/doc.sd", old, new)
     assert [message in found.sentence for found in edits(tmp_path)] == ([True] if message else [])
 

@@ -14,6 +14,8 @@ from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import SCALAR, parse_type
 from tf2rank.vespa.application.feed import feed_documents, queries
+from tf2rank.vespa.package.saving import save
+from tf2rank.vespa.package.warnings import package_warnings
 
 SIDES = pytest.mark.parametrize("side", [Side.DOCUMENT, Side.QUERY])
 WORDS = ["red", "blå", 'a "b"\\', "_hex_", "7", "-9007199254740993"]
@@ -29,7 +31,7 @@ def weighted(node):
 
 
 def when_unset(package, folder):
-    package.save(folder)
+    save(package, folder)
     body = {"yql": "select * from doc where true", "ranking.profile": "model"}
     return run_requests(folder, package, ["model_y"], [{"put": "id:a:doc::1", "fields": {}}], [body])["model_y"][0]
 
@@ -89,12 +91,12 @@ def test_a_vectors_default_is_declared_for_a_query_and_warned_of_for_a_document(
     details = {"x": {"default": np.array([[1e-8, 2]], "f4")}}
     package = package_of(tensor_input("x", "tensor<float>(d0[1],d1[2])", Side.QUERY), details)
     np.testing.assert_array_equal(when_unset(package, tmp_path), details["x"]["default"])
-    assert "reads as zeros" in package_of(tensor_input("x", "tensor<float>(d0[1],d1[2])"), details).warnings[0]
+    assert "reads as zeros" in package_warnings(package_of(tensor_input("x", "tensor<float>(d0[1],d1[2])"), details))[0]
 
 
 def test_a_float32_in_a_query_is_rounded(vespa, tmp_path):
     package = package_of(Input("x", SCALAR, Side.QUERY), {"x": {"dtype": "float32"}})
-    package.save(tmp_path)
+    save(package, tmp_path)
     body = {**next(queries(package, {"x": np.zeros(1)})), "input.query(x)": 0.1}
     found = run_requests(tmp_path, package, ["model_y"], [{"put": "id:a:doc::1", "fields": {}}], [body])
     assert found["model_y"].item() == float(np.float32(0.1))

@@ -11,6 +11,7 @@ from tf2rank.ir.nodes import Call, If, Input, Map, Number, Parameter, Reduce, Si
 from tf2rank.ir.program import Program
 from tf2rank.ir.types import SCALAR
 from tf2rank.vespa import TooDeep
+from tf2rank.vespa.package.warnings import package_warnings
 
 X = tensor_input("x", "tensor<float>(d0[6])")
 
@@ -98,7 +99,7 @@ def test_a_deep_model_is_cut_only_where_it_must_be():
 def test_a_long_chain_runs_with_a_warning(vespa):
     program, rows = recurrence(240), {"x": np.array([0.1, 0.3])}
     package = pickle.loads(pickle.dumps(package_of(program)))
-    assert "chain of 240" in package.warnings[0]
+    assert "chain of 240" in package_warnings(package)[0]
     np.testing.assert_allclose(vespa(package, rows, 2)["y"], evaluate_rows([program.score], rows)[0])
 
 

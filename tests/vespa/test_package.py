@@ -17,6 +17,8 @@ from tf2rank.ir.walk import substitute
 from tf2rank.vespa import Deployment, build_package
 from tf2rank.vespa.application.feed import document_fields, feed_documents, queries, query_fields
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
+from tf2rank.vespa.package.warnings import package_warnings
 
 PROFILE = "schemas/doc/model.profile"
 (EXPECTED,) = evaluate_rows([two_towers().score], two_tower_rows())
@@ -24,9 +26,9 @@ PROFILE = "schemas/doc/model.profile"
 
 @pytest.mark.parametrize("changes", [{}, {"stateless": True}, {"json_constants": True}, {"rerank_count": 50}])
 def test_each_layout_reads_back_and_runs_in_vespa(vespa, tmp_path, changes):
-    package_of(two_towers()).with_deployment(**changes).save(tmp_path / "first")
+    save(package_of(two_towers()).with_deployment(**changes), tmp_path / "first")
     package = read_package(tmp_path / "first")
-    package.save(tmp_path / "second")
+    save(package, tmp_path / "second")
     np.testing.assert_allclose(evaluate_rows([package.program.score], two_tower_rows())[0], EXPECTED, rtol=1e-6)
     np.testing.assert_allclose(vespa(package, two_tower_rows(), 3, tmp_path / "first")[SCORE], EXPECTED, rtol=1e-5)
     assert contents(tmp_path / "first") == contents(tmp_path / "second")
@@ -38,10 +40,10 @@ def test_each_layout_reads_back_and_runs_in_vespa(vespa, tmp_path, changes):
 def test_results_checks_and_explanations_have_their_places(vespa, tmp_path):
     x = tensor_input("x", "tensor<float>(d0[2])")
     unscored = Program({"y": x * 2.0}, checks={"x must be positive\n}": Reduce(x, "min") > 0.0})
-    package_of(unscored).save(tmp_path)
+    save(package_of(unscored), tmp_path)
     assert "match-features { model_y }" in " ".join((tmp_path / PROFILE).read_text().split())
     package = package_of(replace(unscored, score=Slice(x * 2.0, {"d0": Number(1)}), explanations={"x": x * 3.0}))
-    package.save(tmp_path)
+    save(package, tmp_path)
     text = " ".join((tmp_path / PROFILE).read_text().split())
     assert "first-phase { expression: model_score } summary-features { model_y model_contribution_x }" in text
     assert text.count("model_check") == 1
@@ -60,7 +62,7 @@ def test_a_precomputed_tower_stays_out_of_vespa_and_can_be_searched(vespa, tmp_p
         interface, fields=(*interface.fields, Field("vector", step, Form.DENSE, tower.type, Side.DOCUMENT))
     )
     program = Program({"y": score}, precomputed={"vector": tower}, score=score)
-    build_package(program, interface, Deployment(nearest_neighbor=("vector", user * 2.0)), {}).save(tmp_path)
+    save(build_package(program, interface, Deployment(nearest_neighbor=("vector", user * 2.0)), {}), tmp_path)
 
     package = read_package(tmp_path)
     assert package.features == {"user": "query(user)", "vector": "attribute(vector)"}
@@ -93,7 +95,7 @@ def test_a_second_phase_needs_a_score():
 
 @pytest.fixture
 def saved(tmp_path):
-    package_of(two_towers()).save(tmp_path / "app")
+    save(package_of(two_towers()), tmp_path / "app")
     return tmp_path / "app"
 
 
@@ -149,7 +151,7 @@ def test_no_entry_of_the_manifest_can_cause_a_traceback(saved, junk):
             part[key] = value
             try:
                 package = read_package(saved)
-                _ = package.program, package.features, package.warnings, package.deployment
+                _ = package.program, package.features, package_warnings(package), package.deployment
             except PackageError:
                 refusals += 1
     assert refusals > 20

@@ -17,6 +17,7 @@ from tf2rank.evaluator import evaluate_rows
 from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package import layout, writer
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
@@ -39,7 +40,7 @@ SCHEMA = """schema product {
 
 
 def application(folder, fields=""):
-    package_of(two_towers(), schema="product").save(folder / "donor")
+    save(package_of(two_towers(), schema="product"), folder / "donor")
     (folder / "app/schemas").mkdir(parents=True, exist_ok=True)
     shutil.copy(folder / "donor/services.xml", folder / "app")
     (folder / "app/schemas/product.sd").write_text(SCHEMA % fields)
@@ -75,15 +76,15 @@ def folder(request, tmp_path, monkeypatch):
 
 
 def test_saving_again_leaves_just_the_new_package(folder, tmp_path):
-    package_of(forest(60, 4), name="old").save(folder)
-    package_of(two_towers()).save(folder)
-    package_of(two_towers()).save(tmp_path / "fresh")
+    save(package_of(forest(60, 4), name="old"), folder)
+    save(package_of(two_towers()), folder)
+    save(package_of(two_towers()), tmp_path / "fresh")
     assert contents(folder) == contents(tmp_path / "fresh")
     assert sorted(os.listdir(tmp_path)) == ["app", "fresh"]
 
 
 def test_added_and_edited_files_survive(folder):
-    package_of(two_towers()).save(folder)
+    save(package_of(two_towers()), folder)
     mine = {".git/HEAD": b"mine", "schemas/doc/mine.profile": b"mine too", "services.xml": b"<mine/>"}
     for path, content in {**mine, "constants/model_wide_bias.json": b"tuned"}.items():
         (folder / path).parent.mkdir(exist_ok=True)
@@ -92,7 +93,7 @@ def test_added_and_edited_files_survive(folder):
     (folder / ".git").chmod(0o700)
     for _ in range(2):
         package = package_of(two_towers(1))
-        package.save(folder)
+        save(package, folder)
         assert contents(folder).items() >= {**mine, "tf2rank-edited/constants/model_wide_bias.json": b"tuned"}.items()
     assert os.readlink(folder / "link") == "nowhere"
     assert (folder / ".git").stat().st_mode & 0o777 == 0o700
@@ -100,11 +101,11 @@ def test_added_and_edited_files_survive(folder):
 
 
 def test_an_edited_schema_that_would_have_to_change_stops_the_save(folder):
-    package_of(two_towers()).save(folder)
+    save(package_of(two_towers()), folder)
     (folder / "schemas/doc.sd").write_text("mine")
     before = contents(folder)
     with pytest.raises(PackageError, match="you have edited"):
-        package_of(forest(2, 2)).save(folder)
+        save(package_of(forest(2, 2)), folder)
     assert contents(folder) == before
 
 
@@ -113,7 +114,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
     before = contents(app)
     for target, message in ((app, "--into"), (app / "schemas", "left alone"), (app / "services.xml", "is a file")):
         with pytest.raises(PackageError, match=message):
-            package_of(two_towers()).save(target)
+            save(package_of(two_towers()), target)
     assert contents(app) == before
 
 
@@ -197,16 +198,16 @@ def test_a_first_save_that_is_overtaken_by_another_replaces_it(tmp_path, monkeyp
 
     def overtaken(change, **steps):
         monkeypatch.setattr(writer.Change, "commit", commit)
-        package_of(two_towers(0)).save(tmp_path / "app")
+        save(package_of(two_towers(0)), tmp_path / "app")
         commit(change, **steps)
 
     monkeypatch.setattr(writer.Change, "commit", overtaken)
-    package_of(two_towers(1)).save(tmp_path / "app")
+    save(package_of(two_towers(1)), tmp_path / "app")
     assert scores(tmp_path / "app") == expected(1) and os.listdir(tmp_path) == ["app"]
 
 
 def test_a_journal_cannot_reach_outside_its_folder(tmp_path):
-    package_of(two_towers()).save(tmp_path / "app")
+    save(package_of(two_towers()), tmp_path / "app")
     (tmp_path / "mine").write_text("mine")
     (tmp_path / "app/.tf2rank-staging-x").mkdir()
     (tmp_path / "app/.tf2rank-staging-x/journal.json").write_text('{"before": [], "written": [], "after": ["../mine"]}')
@@ -243,13 +244,13 @@ def test_strict_writes_nothing_on_a_warning(tmp_path):
 
 def test_two_models_join_an_application_whose_files_stay_as_they_are(vespa, tmp_path):
     app = application(tmp_path)
-    lacking = package_of(two_towers(2), name="first").save_into(app)
+    lacking = save_into(package_of(two_towers(2), name="first"), app).lacking
     assert lacking == ["field item type tensor<float>(d0[4]) {\n    indexing: attribute\n}"]
     users = {
         path: content for path, content in contents(application(tmp_path, lacking[0])).items() if "first" not in path
     }
-    assert package_of(two_towers(0), name="first").save_into(app) == []
-    package_of(two_towers(1), name="second", rerank_count=20).save_into(app, "product")
+    assert save_into(package_of(two_towers(0), name="first"), app).lacking == []
+    save_into(package_of(two_towers(1), name="second", rerank_count=20), app, "product")
     assert contents(app).items() >= users.items()
     assert len(list(app.glob("files/tf2rank/*"))) == 2
     for seed, name in enumerate(["first", "second"]):
@@ -262,7 +263,7 @@ def test_two_models_join_an_application_whose_files_stay_as_they_are(vespa, tmp_
 def test_a_binding_adapts_to_the_attribute_that_is_there(vespa, tmp_path):
     app = application(tmp_path)
     bindings = {"item": "attribute(embedding)", "user": "[bm25(title), query(a), query(b)]"}
-    assert package_of(two_towers(), bindings=bindings).save_into(app) == []
+    assert save_into(package_of(two_towers(), bindings=bindings), app).lacking == []
     package, rows = read_package(app), {**two_tower_rows(1), "item": np.array([[1, 0.5, -2, 0]], "f4")}
     assert package.functions["model_item"] == "cell_cast(rename(attribute(embedding), x, d0), float)"
     found = vespa(package, rows, 1, app)["y"]
@@ -291,14 +292,14 @@ def test_a_clash_with_the_schema_writes_nothing(tmp_path, fields, message):
     app = application(tmp_path, fields)
     before = contents(app)
     with pytest.raises(PackageError, match=message):
-        package_of(two_towers()).save_into(app)
+        save_into(package_of(two_towers()), app)
     assert contents(app) == before
 
 
 def test_only_our_own_profile_is_replaced_and_edits_to_it_are_kept(tmp_path):
     app = application(tmp_path)
     profile = app / "schemas/product/model.profile"
-    package_of(two_towers()).save_into(app)
+    save_into(package_of(two_towers()), app)
     profile.write_text(edited := profile.read_text() + "# mine\n")
     package = package_of(two_towers(1))
     saved = save_into(package, app, None)
@@ -306,7 +307,7 @@ def test_only_our_own_profile_is_replaced_and_edits_to_it_are_kept(tmp_path):
     assert "tf2rank-edited" in saved.warnings[0]
     profile.write_text("rank-profile model {}")
     with pytest.raises(PackageError, match="left alone"):
-        package.save_into(app)
+        save_into(package, app)
 
 
 def test_the_schema_must_be_clear(tmp_path):
@@ -314,4 +315,4 @@ def test_the_schema_must_be_clear(tmp_path):
     (app / "schemas/other.sd").write_text("schema other {}")
     for schema, message in ((None, "several schemas"), ("../x", "has no schema")):
         with pytest.raises(PackageError, match=f"{message}.*among: other, product"):
-            package_of(two_towers()).save_into(app, schema)
+            save_into(package_of(two_towers()), app, schema)

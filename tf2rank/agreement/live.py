@@ -1,6 +1,6 @@
 """TensorFlow's answers, computed now."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,6 @@ from tf2rank.agreement.tensorflow_engine import Mode, Runner
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.interface import is_listwise
 from tf2rank.ir.tensor import Array
-from tf2rank.model import Model
 
 
 class LiveTensorFlow:
@@ -24,7 +23,7 @@ class LiveTensorFlow:
     the graph is run again as it is written. Rows that are NaN there too get those answers, and go to `hidden_nans`.
     """
 
-    def __init__(self, subject: Subject, model: Model) -> None:
+    def __init__(self, subject: Subject, model: Callable[[Mapping[str, Any]], dict[str, Array]]) -> None:
         self._subject, self._model = subject, model
         self._started: list[Runner] = []
         self.runner = self.start()

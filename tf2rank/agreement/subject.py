@@ -12,6 +12,7 @@ from tf2rank.savedmodel import SavedModel, open_saved_model
 from tf2rank.savedmodel.locate import locate
 from tf2rank.vespa import Package
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Subject:
 def converted(saved_model: Path, options: Options, scratch: Path) -> Subject:
     saved, imported = model.imported(saved_model, options)
     folder = scratch / "package"
-    model.packaged(saved, imported, options).save(folder)
+    save(model.packaged(saved, imported, options), folder)
     package = read_package(folder, check_weights=False)
     graph_file = locate(saved_model).graph_file
     return Subject(saved, graph_file, options, imported.endpoints, package, folder, imported, None)

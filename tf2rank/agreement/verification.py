@@ -31,10 +31,11 @@ from tf2rank.agreement.tensorflow_engine.library import load_op_libraries
 from tf2rank.agreement.tolerance import Tolerance, precision_of
 from tf2rank.encoding.batch import Batch
 from tf2rank.errors import InputError
-from tf2rank.model import FilePath, Model, Table
+from tf2rank.model import FilePath, Model, Table, runner_of
 from tf2rank.options import Options, as_path
 from tf2rank.savedmodel.in_memory import described, on_disk
 from tf2rank.vespa.package.edits import find_edits
+from tf2rank.vespa.package.saving import save
 
 _ROWS_IN_VESPA = 32  # its Java evaluator can take seconds for a row of a large model
 
@@ -95,9 +96,11 @@ def verify(
         if package is None:
             subject = subjects.converted(path, Options.of(**conversion), scratch)
         elif isinstance(package, Model):
-            subject = subjects.of_package(path, package._package, scratch / "package", conversion, "the Model")
+            subject = subjects.of_package(
+                path, runner_of(package).package, scratch / "package", conversion, "the Model"
+            )
             if engine == "vespa":
-                package._package.save(subject.folder)
+                save(subject.package, subject.folder)
         else:
             subject = subjects.opened(path, Path(package), conversion)
             edits += map(str, find_edits(package, subject.package))

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from tf2rank.agreement.findings import OutputAgreement
-
-if TYPE_CHECKING:
-    from tf2rank.agreement.report import Report
+from tf2rank.agreement.outcome import Outcome
 
 OUTPUT_COLUMNS = ("output", "type", "largest error", "relative", "tolerance", "cells")
 ROW_COLUMNS = ("row", "output", "TensorFlow", "tf2rank", "error", "allowed", "run")
@@ -26,7 +22,7 @@ def counted(count: int, thing: str, plural: str = "") -> str:
     return f"{count:,} {thing if count == 1 else plural or thing + 's'}"
 
 
-def headline(report: Report) -> str:
+def headline(report: Outcome) -> str:
     if report.verdict == "agree":
         return f"The package agrees with TensorFlow on {'all ' * (report.rows > 1)}{counted(report.rows, 'row')}."
     if report.verdict == "inconclusive":
@@ -48,7 +44,7 @@ def headline(report: Report) -> str:
     return f"The package differs from TensorFlow on {report.differing_rows + one_sided:,} of {counted(total, 'row')}."
 
 
-def facts(report: Report) -> dict[str, str]:
+def facts(report: Outcome) -> dict[str, str]:
     package = report.package or "converted now"
     return {
         "Model": report.model,
@@ -59,14 +55,14 @@ def facts(report: Report) -> dict[str, str]:
     }
 
 
-def reached(report: Report) -> str:
+def reached(report: Outcome) -> str:
     return "; ".join(
         f"{found.reached:,} of {found.total:,} {_GOALS[kind]} ({100 * found.reached // found.total}%)"
         for kind, found in report.coverage.items()
     )
 
 
-def edits(report: Report) -> list[str]:
+def edits(report: Outcome) -> list[str]:
     return [f"An edit of the package: {edit}" for edit in report.edits]
 
 
@@ -84,7 +80,7 @@ def output_cells(output: OutputAgreement) -> tuple[str, ...]:
     return output.name, kind, *errors, f"{output.atol:.2g} + {output.rtol:.2g} * |value|", outcome
 
 
-def row_cells(report: Report) -> list[tuple[str, ...]]:
+def row_cells(report: Outcome) -> list[tuple[str, ...]]:
     shapes = {output.name: output.shape for output in report.outputs}
     return [
         (
@@ -98,7 +94,7 @@ def row_cells(report: Report) -> list[tuple[str, ...]]:
     ]
 
 
-def rank_order(report: Report) -> str | None:
+def rank_order(report: Outcome) -> str | None:
     found = report.ranking
     if found is None:
         return None
@@ -111,7 +107,7 @@ def rank_order(report: Report) -> str | None:
     return f"Rank order by {found.by}: {same}{swaps}; top-{found.top} overlap {found.mean_top_overlap:.1%}; {tau}."
 
 
-def refusals(report: Report) -> list[str]:
+def refusals(report: Outcome) -> list[str]:
     sentences = {
         "both": "Left out: {rows} on which both sides raise an error, such as row {row}: {message}",
         "tensorflow": "TensorFlow raises an error on {rows} that the package scores, such as row {row}: {message}",
@@ -124,7 +120,7 @@ def refusals(report: Report) -> list[str]:
     ]
 
 
-def near_ties(report: Report) -> list[str]:
+def near_ties(report: Outcome) -> list[str]:
     """What was beyond the tolerance, and was put down to rounding."""
     reasons = {
         True: "beyond the tolerance, but within the allowance for rounding",
@@ -138,7 +134,7 @@ def near_ties(report: Report) -> list[str]:
     ]
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Outcome) -> str:
     parts = [
         table(list(facts(report).items())),
         table([OUTPUT_COLUMNS, *map(output_cells, (*report.outputs, *report.gradients))]),

@@ -5,7 +5,7 @@ import click
 
 from tf2rank.cli.terminal import progress_through, tell, warn
 from tf2rank.ir.nodes import Side
-from tf2rank.model import load
+from tf2rank.runner import Runner
 from tf2rank.streaming.feeding import write_feed, write_queries
 
 
@@ -41,15 +41,15 @@ def encode(
     """
     if queries and (id_column or namespace or put or update):
         raise click.UsageError("--id, --namespace, --put and --update are for documents, not for queries")
-    model = load(package, name=name, threads=threads)
+    runner = Runner.open(package, name, threads)
     gc.set_threshold(1_000_000)  # a chunk is many objects and no garbage
     with progress_through(files) as progress:
         if queries:
-            write_queries(model, files, sys.stdout.buffer, progress, warn)
+            write_queries(runner, files, sys.stdout.buffer, progress, warn)
             sys.stdout.flush()
             return
-        feed = model._feeder(Side.DOCUMENT).feed(put, update, namespace)
-        write_feed(model, feed, files, sys.stdout.buffer, id_column, progress, warn)
+        feed = runner.feeder(Side.DOCUMENT).feed(put, update, namespace)
+        write_feed(runner, feed, files, sys.stdout.buffer, id_column, progress, warn)
     sys.stdout.flush()
     if feed.is_update and namespace is None and feed.ids.completed:
         tell(f"Note: the ids are like {feed.ids.completed}. If your documents' are not, pass --namespace.")

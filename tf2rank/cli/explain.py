@@ -5,7 +5,7 @@ import click
 from tf2rank.cli.terminal import progress_through, show, warn
 from tf2rank.explanation import METHODS, as_json, as_table
 from tf2rank.explanation.files import explain_file
-from tf2rank.model import load
+from tf2rank.runner import Runner
 
 
 @click.command()
@@ -40,9 +40,9 @@ def explain(
     Example:
       tf2rank explain app/ rows.csv --method integrated --baseline typical.csv
     """
-    model = load(package, name=name)
+    runner = Runner.open(package, name)
     with progress_through(files) as progress:
-        for explanation, first_row in explain_file(model, files, method, baseline, of, progress, warn):
+        for explanation, first_row in explain_file(runner, files, method, baseline, of, progress, warn):
             if in_json:
                 show("\n".join(map(json.dumps, as_json(explanation, first_row))))
             else:

@@ -5,7 +5,7 @@ import sys
 import click
 
 from tf2rank.cli.terminal import progress_through, warn
-from tf2rank.model import load
+from tf2rank.runner import Runner
 from tf2rank.streaming.scoring import write_scores
 
 
@@ -33,4 +33,4 @@ def score(
         sys.stdout.reconfigure(encoding="utf-8")  # kept text may be more than the locale can spell
     gc.set_threshold(1_000_000)  # a chunk is many objects and no garbage
     with progress_through(files) as progress:
-        write_scores(load(package, name=name, threads=threads), files, sys.stdout, keep, as_json, progress, warn)
+        write_scores(Runner.open(package, name, threads), files, sys.stdout, keep, as_json, progress, warn)

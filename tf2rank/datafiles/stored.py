@@ -8,7 +8,7 @@ from typing import Any
 from tf2rank.encoding.interface import Feature, Form
 from tf2rank.encoding.labels import MARKER
 from tf2rank.errors import ExpressionError
-from tf2rank.ir.tensor_json import read_tensor
+from tf2rank.ir.tensor import read_tensor
 from tf2rank.ir.types import parse_type
 
 _TENSOR_KEYS = frozenset({"type", "values", "cells", "blocks"})

@@ -16,7 +16,8 @@ from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
 from tf2rank.passes.dials import baseline_name, with_dials
 from tf2rank.passes.gradient.inputs import differentiated
-from tf2rank.replay import Converted, HitReader, HitRows
+from tf2rank.replay import HitReader, HitRows
+from tf2rank.runner import Runner
 
 METHODS = ("gradient", "integrated")
 
@@ -35,7 +36,7 @@ class Explanation:
 
 
 def explain(
-    model: Converted,
+    model: Any,
     rows: Mapping[str, Any],
     method: str = "gradient",
     baseline: Mapping[str, Any] | None = None,
@@ -48,23 +49,24 @@ def explain(
     `method` is "gradient", for gradient times the difference from the baseline, or "integrated". `of` chooses the
     number to explain, such as "y[1]", where that is not the model's score.
     """
-    if not hasattr(model, "_package"):
+    if not hasattr(model, "explain"):
         raise InputError(f"explain takes a Model, as tf2rank.convert and tf2rank.load give it; not {model!r:.60}")
-    return Explainer(model, method, baseline, of)(rows)
+    explanation: Explanation = model.explain(rows, method, baseline, of)
+    return explanation
 
 
 class Explainer:
     """`explain`, prepared once for many calls."""
 
     def __init__(
-        self, model: Converted, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None
+        self, runner: Runner, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None
     ) -> None:
         if method not in METHODS:
             raise InputError(f"there is no method {method!r}; choose one of {', '.join(METHODS)}")
         if not isinstance(of, str | None):
             raise InputError(f"of= takes an output and an index as text, such as 'y[1]', not {of!r}")
         self._method, self._of, self._baseline = method, of, baseline
-        self._model, self._encoder, self._package = model, model._encoder, model._package
+        self._runner, self._encoder, self._package = runner, runner.encoder, runner.package
         self._labels = cell_labels(self._package)
         self._paths: dict[bool, Path] = {}
         self._scores = {True: differentiated(self._package.program, self._package.interface, of)}
@@ -106,7 +108,7 @@ class Explainer:
 
     @cached_property
     def _reader(self) -> HitReader:
-        return HitReader(self._model)
+        return HitReader(self._runner)
 
     def _fields(self, rows: Mapping[str, Any] | HitRows, names: list[str]) -> tuple[int, dict[str, Rows]]:
         if not isinstance(rows, HitRows):

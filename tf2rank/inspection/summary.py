@@ -15,6 +15,7 @@ from tf2rank.vespa import Package
 from tf2rank.vespa.package.naming import bindings_by_name
 from tf2rank.vespa.package.phases import phase_notes
 from tf2rank.vespa.package.staging import Saved
+from tf2rank.vespa.package.warnings import package_warnings
 
 
 def describe(package: Package) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def describe(package: Package) -> dict[str, Any]:
         "weight_bytes": sum(tensor.cells.nbytes for tensor in tensors),
         "multiply_adds": {"per_query": cost.per_query, "per_document": cost.per_document},
         "other_operations": {"per_query": cost.other_per_query, "per_document": cost.other_per_document},
-        "warnings": [*package.warnings, *package.slow_forms],
+        "warnings": [*package_warnings(package), *package.slow_forms],
     }
 
 

@@ -1,10 +1,28 @@
 """Storing numbers in cells of each type."""
 
-import numpy as np
-from numpy.typing import ArrayLike
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from tf2rank.ir.tensor import Array
-from tf2rank.ir.types import CellType
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tf2rank.ir.types import CellType, TensorType
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class TensorData:
+    """What a `Tensor` holds.
+
+    `cells` has the type's dtype and shape. With mapped dimensions it has one more axis in front, a block for each
+    address, and `labels` holds one column of labels for each mapped dimension.
+    """
+
+    type: TensorType
+    cells: Array
+    labels: tuple[Sequence[str], ...] = ()
 
 
 def to_cells(values: ArrayLike, cell: CellType) -> Array:

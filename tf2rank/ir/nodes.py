@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from typing import Self
 
 from tf2rank.errors import ExpressionError
+from tf2rank.ir.graphs import postorder
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import SCALAR, CellType, TensorType, common_cell, joined, tensor_type
 
@@ -311,8 +312,6 @@ class WithLambda(Node):
 
     def attributes(self) -> Hashable:
         if self._structure is None:
-            from tf2rank.ir.walk import structure
-
             self._structure = structure([self.body])
         return self._structure
 
@@ -522,3 +521,13 @@ class CellOrder(Node):
 
     def attributes(self) -> Hashable:
         return self.descending
+
+
+def structure(roots: Sequence[Node]) -> Hashable:
+    """A value that is equal for graphs that compute the same things in the same way, whatever nodes they share."""
+    numbers: dict[object, int] = {}
+    number_of: dict[Node, int] = {}
+    for node in postorder(roots):
+        key = (type(node), node.attributes(), tuple(number_of[operand] for operand in node.operands))
+        number_of[node] = numbers.setdefault(key, len(numbers))
+    return tuple(numbers), tuple(number_of[root] for root in roots)

@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tf2rank.ir.cells import Array as Array
+from tf2rank.ir.cells import TensorData
+from tf2rank.ir.tensor_json import read_json, write_verbose
 from tf2rank.ir.types import TensorType
-
-Array: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
-    """A Vespa tensor, or a number.
-
-    `cells` has the type's dtype and shape. With mapped dimensions it has one more axis in front, a block for each
-    address, and `labels` holds one column of labels for each mapped dimension.
-    """
-
-    type: TensorType
-    cells: Array
-    labels: tuple[Sequence[str], ...] = ()
+class Tensor(TensorData):
+    """A Vespa tensor, or a number."""
 
     @staticmethod
     def from_json(value: Mapping[str, Any]) -> Tensor:
         """Read any of Vespa's JSON forms. The object needs a "type"."""
-        from tf2rank.ir.tensor_json import read_tensor
-
         return read_tensor(value)
 
     def to_json(self) -> dict[str, Any]:
         """Vespa's verbose JSON form, with one entry for each cell."""
-        from tf2rank.ir.tensor_json import write_verbose
-
         return write_verbose(self)
+
+
+def read_tensor(value: Any, tensor_type: TensorType | None = None) -> Tensor:
+    """See `read_json`."""
+    found = read_json(value, tensor_type)
+    return Tensor(found.type, found.cells, found.labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,15 +9,14 @@ import numpy as np
 
 from tf2rank import limits
 from tf2rank.errors import ExpressionError
-from tf2rank.ir.cells import to_cells
-from tf2rank.ir.tensor import Array, Tensor
+from tf2rank.ir.cells import Array, TensorData, to_cells
 from tf2rank.ir.types import TensorType, parse_type
 
 _HEX_DTYPES = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
 _FORMS = ("cells", "values", "blocks")
 
 
-def read_tensor(value: Any, tensor_type: TensorType | None = None) -> Tensor:
+def read_json(value: Any, tensor_type: TensorType | None = None) -> TensorData:
     """Read verbose or short cells, blocks, or values that are nested, flat or hexadecimal.
 
     The type comes from the JSON, from the argument, or from both if they agree. With a type given, the object around
@@ -36,7 +35,7 @@ def read_tensor(value: Any, tensor_type: TensorType | None = None) -> Tensor:
     if form == "values":
         if tensor_type.mapped:
             raise ExpressionError(f'{tensor_type} has mapped dimensions, so it needs "cells" or "blocks"')
-        return Tensor(tensor_type, _read_block(content, tensor_type))
+        return TensorData(tensor_type, _read_block(content, tensor_type))
     if isinstance(content, Mapping):
         return _read_by_label(content, tensor_type)
     if not isinstance(content, list):
@@ -118,7 +117,7 @@ def _stacked(blocks: Iterable[Any], count: int, tensor_type: TensorType) -> Arra
     return _read_numbers(flat, tensor_type).reshape(count, *tensor_type.shape)
 
 
-def _read_by_label(content: Mapping[str, Any], tensor_type: TensorType) -> Tensor:
+def _read_by_label(content: Mapping[str, Any], tensor_type: TensorType) -> TensorData:
     if not content:
         return _read_cells([], tensor_type)
     if len(tensor_type.names) == 1 and not tensor_type.mapped:
@@ -126,7 +125,7 @@ def _read_by_label(content: Mapping[str, Any], tensor_type: TensorType) -> Tenso
         return _read_cells(cells, tensor_type)
     if len(tensor_type.mapped) != 1:
         raise ExpressionError(f"an object of labels suits one mapped dimension, not {tensor_type}")
-    return Tensor(tensor_type, _stacked(content.values(), len(content), tensor_type), (list(map(_label, content)),))
+    return TensorData(tensor_type, _stacked(content.values(), len(content), tensor_type), (list(map(_label, content)),))
 
 
 def _label(label: Any) -> str:
@@ -154,17 +153,17 @@ def _check_size(tensor_type: TensorType, blocks: int, cells_given: int) -> None:
         raise ExpressionError(f"{tensor_type} has more than the limit of {limits.MAX_COMPUTED_CELLS:,} cells")
 
 
-def _read_blocks(entries: list[Any], tensor_type: TensorType) -> Tensor:
+def _read_blocks(entries: list[Any], tensor_type: TensorType) -> TensorData:
     blocks = {}
     for entry in entries:
         address, values = _entry(entry, "values", tensor_type.mapped)
         blocks[tuple(_label(address[name]) for name in tensor_type.mapped)] = values
     if not tensor_type.mapped:
-        return Tensor(tensor_type, _read_block(blocks.get((), []), tensor_type))
-    return Tensor(tensor_type, _stacked(blocks.values(), len(blocks), tensor_type), _columns(blocks, tensor_type))
+        return TensorData(tensor_type, _read_block(blocks.get((), []), tensor_type))
+    return TensorData(tensor_type, _stacked(blocks.values(), len(blocks), tensor_type), _columns(blocks, tensor_type))
 
 
-def _read_cells(entries: list[Any], tensor_type: TensorType) -> Tensor:
+def _read_cells(entries: list[Any], tensor_type: TensorType) -> TensorData:
     _check_size(tensor_type, 1, len(entries))
     blocks: dict[tuple[str, ...], int] = {} if tensor_type.mapped else {(): 0}
     values: dict[int, Any] = {}
@@ -181,10 +180,10 @@ def _read_cells(entries: list[Any], tensor_type: TensorType) -> Tensor:
     cells = np.zeros(len(blocks) * tensor_type.block_size, tensor_type.dtype)
     cells[list(values)] = _read_numbers(list(values.values()), tensor_type)
     shape = (len(blocks), *tensor_type.shape) if tensor_type.mapped else tensor_type.shape
-    return Tensor(tensor_type, cells.reshape(shape), _columns(blocks, tensor_type))
+    return TensorData(tensor_type, cells.reshape(shape), _columns(blocks, tensor_type))
 
 
-def write_verbose(tensor: Tensor) -> dict[str, Any]:
+def write_verbose(tensor: TensorData) -> dict[str, Any]:
     """The type, and an address and a Python float for each cell."""
     names = tensor.type.mapped + tuple(tensor.type.indexed)
     blocks = zip(*tensor.labels, strict=True) if tensor.type.mapped else [()]
@@ -195,7 +194,7 @@ def write_verbose(tensor: Tensor) -> dict[str, Any]:
     return {"type": str(tensor.type), "cells": cells}
 
 
-def write_short(tensor: Tensor) -> dict[str, Any]:
+def write_short(tensor: TensorData) -> dict[str, Any]:
     """The most compact form that feeds, queries and constant files all take. It has no "type", and is strict JSON.
 
     The outer object stays: without it, a constant file loads as zeros and a query's labels are not unescaped.

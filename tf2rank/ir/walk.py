@@ -1,33 +1,10 @@
 """Ways through a graph of nodes. None recurses, so depth is no concern."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from tf2rank.ir.graphs import postorder as postorder
 from tf2rank.ir.nodes import Input, Node, originating_in
-
-
-def postorder(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> list[Node]:
-    """Each node once, after its operands. Nodes that `skip` accepts are left out, with all that only they need."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    path: list[Node] = []
-    unvisited = [iter(roots)]  # of the roots, and of the operands of each node on the path
-    while unvisited:
-        for node in unvisited[-1]:
-            if node in seen:
-                continue
-            seen.add(node)
-            if skip is not None and skip(node):
-                continue
-            if node.operands:
-                path.append(node)
-                unvisited.append(iter(node.operands))
-                break
-            order.append(node)
-        else:
-            unvisited.pop()
-            if path:
-                order.append(path.pop())
-    return order
+from tf2rank.ir.nodes import structure as structure
 
 
 def users(roots: Iterable[Node]) -> dict[Node, list[Node]]:
@@ -57,13 +34,3 @@ def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list
     for node in postorder(roots, skip=replacements.__contains__):
         done[node] = rebuilt(node, [done[operand] for operand in node.operands])
     return [done[root] for root in roots]
-
-
-def structure(roots: Sequence[Node]) -> Hashable:
-    """A value that is equal for graphs that compute the same things in the same way, whatever nodes they share."""
-    numbers: dict[object, int] = {}
-    number_of: dict[Node, int] = {}
-    for node in postorder(roots):
-        key = (type(node), node.attributes(), tuple(number_of[operand] for operand in node.operands))
-        number_of[node] = numbers.setdefault(key, len(numbers))
-    return tuple(numbers), tuple(number_of[root] for root in roots)

@@ -10,7 +10,6 @@ bits and wraps around, `>>` shifts zeros in, a shift's distance counts modulo 64
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 DECLINED = -1
@@ -25,29 +24,6 @@ OutBytes: TypeAlias = Any
 OutInts: TypeAlias = Any
 OutFloats: TypeAlias = Any
 OutDoubles: TypeAlias = Any
-
-
-class Routine:
-    """`run` compiles it when it is first called. Any thread may call it."""
-
-    def __init__(self, function: Callable[..., int]) -> None:
-        self._function = function
-        self.run: Callable[..., int] = self._compile_and_run
-
-    def _compile_and_run(self, *arguments: Any) -> int:
-        from tf2rank.machine import loader
-        from tf2rank.machine.entry import entry_function
-
-        target = loader.host()
-        with loader.lock:
-            if self.run == self._compile_and_run:
-                _compiled.append(self)
-                (address,) = loader.load([entry_function(self._function, f"routine{len(_compiled)}")], target)
-                self.run = loader.built_in(address, None)
-        return self.run(*arguments)
-
-
-_compiled: list[Routine] = []
 
 
 def load32(data: Bytes, start: int) -> int:

@@ -3,7 +3,7 @@
 datafiles → columns by rank feature → bindings → the model's fields → features, where the fields hold them whole
 """
 
-from tf2rank.replay.reader import Converted, HitReader, NotLogged
+from tf2rank.replay.reader import HitReader, NotLogged
 from tf2rank.replay.rows import HitRows
 
-__all__ = ["Converted", "HitReader", "HitRows", "NotLogged"]
+__all__ = ["HitReader", "HitRows", "NotLogged"]

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from tf2rank.datafiles import Chunk, Wanted
 from tf2rank.datafiles.logs import PREFIXES
 from tf2rank.datafiles.names import listed
-from tf2rank.encoding.encoder import Batch, Encoder
+from tf2rank.encoding.encoder import Batch
 from tf2rank.encoding.interface import Field
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
@@ -19,17 +19,8 @@ from tf2rank.ir.walk import inputs_of
 from tf2rank.replay.decoding import decoded, holders
 from tf2rank.replay.routes import Route, routes_to, stacked
 from tf2rank.replay.rows import HitRows
-from tf2rank.vespa import Package
+from tf2rank.runner import Runner
 from tf2rank.vespa.application.feeder import features_behind
-
-
-class Converted(Protocol):
-    """What is needed of a `Model`, which is built on this."""
-
-    @property
-    def _package(self) -> Package: ...
-    @property
-    def _encoder(self) -> Encoder: ...
 
 
 class NotLogged(InputError):
@@ -37,8 +28,8 @@ class NotLogged(InputError):
 
 
 class HitReader:
-    def __init__(self, model: Converted) -> None:
-        self._package, self._encoder = model._package, model._encoder
+    def __init__(self, runner: Runner) -> None:
+        self._package, self._encoder = runner.package, runner.encoder
         package, program = self._package, self._package.program
         self.fields = {field.name: field for field in package.interface.fields}
         ranked = list(inputs_of(program.results.values()))

@@ -11,8 +11,7 @@ import numpy as np
 from tf2rank.errors import ExpressionError, InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Input, Node
-from tf2rank.ir.tensor import MappedRows, Rows, Tensor
-from tf2rank.ir.tensor_json import read_tensor
+from tf2rank.ir.tensor import MappedRows, Rows, Tensor, read_tensor
 from tf2rank.ir.types import SCALAR, TensorType, parse_type
 from tf2rank.ir.walk import inputs_of
 from tf2rank.vespa import Package

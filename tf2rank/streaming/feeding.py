@@ -10,7 +10,7 @@ import msgspec
 from tf2rank.datafiles import Chunk, Paths, read_rows
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
-from tf2rank.model import Model
+from tf2rank.runner import Runner
 from tf2rank.streaming.lines import Progress, Warn, chunk_rows, located
 from tf2rank.vespa.application.feeder import Feed
 from tf2rank.vespa.application.updates import features_to_read
@@ -19,20 +19,20 @@ _Result = TypeVar("_Result")
 
 
 def write_feed(
-    model: Model, feed: Feed, paths: Paths, out: BinaryIO, id_column: str | None, progress: Progress, warn: Warn
+    runner: Runner, feed: Feed, paths: Paths, out: BinaryIO, id_column: str | None, progress: Progress, warn: Warn
 ) -> None:
     if feed.is_update and not id_column:
         raise InputError(
             "updates need the ids of your documents; name their column with --id. For new documents, pass --put"
         )
-    feeder, written = model._feeder(Side.DOCUMENT), 0
+    feeder, written = runner.feeder(Side.DOCUMENT), 0
 
     def encoded(chunk: Chunk) -> tuple[Chunk, dict[str, list[Any]], int]:
         with located(chunk):
             return chunk, *feeder.values(feed, chunk.values)
 
-    chunks = _one_side(model, paths, Side.DOCUMENT, [id_column] if id_column else [], progress, warn, feed.is_update)
-    for chunk, values, row_count in _in_order(encoded, chunks, model._threads):
+    chunks = _one_side(runner, paths, Side.DOCUMENT, [id_column] if id_column else [], progress, warn, feed.is_update)
+    for chunk, values, row_count in _in_order(encoded, chunks, runner.threads):
         with located(chunk):
             ids = feed.ids.whole(chunk.kept[id_column]) if id_column else feed.ids.numbered(written + 1, row_count)
             if len(ids) != row_count:
@@ -41,12 +41,14 @@ def write_feed(
         written += row_count
 
 
-def write_queries(model: Model, paths: Paths, out: BinaryIO, progress: Progress, warn: Warn) -> None:
+def write_queries(runner: Runner, paths: Paths, out: BinaryIO, progress: Progress, warn: Warn) -> None:
+    feeder = runner.feeder(Side.QUERY)
+
     def encoded(chunk: Chunk) -> list[dict[str, Any]]:
         with located(chunk):
-            return model.encode_queries(chunk.values)
+            return feeder.queries(feeder.read(chunk.values))
 
-    for bodies in _in_order(encoded, _one_side(model, paths, Side.QUERY, [], progress, warn), model._threads):
+    for bodies in _in_order(encoded, _one_side(runner, paths, Side.QUERY, [], progress, warn), runner.threads):
         out.write(_as_lines(bodies))
 
 
@@ -56,15 +58,21 @@ def _as_lines(objects: Iterable[object]) -> bytes:
 
 
 def _one_side(
-    model: Model, paths: Paths, side: Side, keep: Sequence[str], progress: Progress, warn: Warn, is_update: bool = False
+    runner: Runner,
+    paths: Paths,
+    side: Side,
+    keep: Sequence[str],
+    progress: Progress,
+    warn: Warn,
+    is_update: bool = False,
 ) -> Iterator[Chunk]:
-    if not (features := model._feeder(side).features):
+    if not (features := runner.feeder(side).features):
         what, hint = ("query", "name them with --query") if side == Side.QUERY else ("document", "try --queries")
         raise InputError(f"the model has no {what} features to encode; {hint}")
-    features = features_to_read(model._package, features, is_update)
+    features = features_to_read(runner.package, features, is_update)
     return read_rows(
         paths,
-        model._package.interface,
+        runner.package.interface,
         features=features,
         keep=keep,
         chunk_rows=chunk_rows(features),

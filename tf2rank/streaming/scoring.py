@@ -11,13 +11,13 @@ from tf2rank.datafiles import CsvWriter, Paths, read_rows
 from tf2rank.errors import InputError
 from tf2rank.ir.decimals import as_doubles
 from tf2rank.ir.tensor import Array
-from tf2rank.model import Model
 from tf2rank.replay import HitReader
+from tf2rank.runner import Runner
 from tf2rank.streaming.lines import Progress, Warn, chunk_rows, located
 
 
 def write_scores(
-    model: Model,
+    runner: Runner,
     paths: Paths,
     out: TextIO,
     keep: Sequence[str],
@@ -25,16 +25,16 @@ def write_scores(
     progress: Progress,
     warn: Warn = lambda message: None,
 ) -> None:
-    writer, reader, interface = CsvWriter(out), HitReader(model), model._package.interface
+    writer, reader, interface = CsvWriter(out), HitReader(runner), runner.package.interface
     size = chunk_rows(interface.features)
     for chunk in read_rows(
         paths, interface, keep=keep, chunk_rows=size, progress=progress, logged=reader.wanted(), warn=warn
     ):
         hits = reader.read_all(chunk) if chunk.log else None
         with located(chunk):
-            batch = model._encoder.read_rows(chunk.values) if hits is None else reader.batch(hits)
-            results = model._scorer.results(batch) if hits is None else reader.results(hits)
-            outputs = model._encoder.outputs_by_row(batch, results)
+            batch = runner.encoder.read_rows(chunk.values) if hits is None else reader.batch(hits)
+            results = runner.scorer.results(batch) if hits is None else reader.results(hits)
+            outputs = runner.encoder.outputs_by_row(batch, results)
         if chunk.kept and batch.row_count != chunk.row_count:
             raise InputError(f"each record in {chunk.file} holds many rows, so --keep cannot tell whose value it is")
         if as_json:

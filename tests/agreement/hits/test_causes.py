@@ -26,7 +26,7 @@ class Served:
         self.model.save(folder / "app")
 
     def hits(self, rows=ROWS, summary=("brand", "item")):
-        hits = hits_of(self.model, self.model._encoder.read(rows), shop.scores(**rows, seed=self.seed).numpy())
+        hits = hits_of(self.model, self.model._runner.encoder.read(rows), shop.scores(**rows, seed=self.seed).numpy())
         for number, hit in enumerate(hits):
             hit["fields"].update({name: rows[name][number] for name in summary})
         return hits
@@ -82,9 +82,14 @@ def test_a_document_changed_after_it_was_encoded(served):
 
 def test_an_earlier_model_precomputed_the_fields(saved, tmp_path):
     earlier = Served(saved, tmp_path / "earlier", precompute=True)
-    stored = earlier.model._encoder.fields(earlier.model._encoder.read(ROWS), ["precomputed"])["precomputed"]
+    stored = earlier.model._runner.encoder.fields(earlier.model._runner.encoder.read(ROWS), ["precomputed"])[
+        "precomputed"
+    ]
     served = Served(saved, tmp_path, seed=1, precompute=True)
-    hits, items = served.hits(), served.model._encoder.fields(served.model._encoder.read(ROWS), ["precomputed"])
+    hits, items = (
+        served.hits(),
+        served.model._runner.encoder.fields(served.model._runner.encoder.read(ROWS), ["precomputed"]),
+    )
     for hit, old, new in zip(hits[:3], stored, items["precomputed"], strict=False):
         logged(hit)["attribute(precomputed)"]["values"] = old
         hit["relevance"] += float(shop.USER @ (old - new))

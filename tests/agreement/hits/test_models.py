@@ -39,7 +39,7 @@ def test_right_scores_agree_and_one_wrong_score_is_found(case, tmp_path):
     model = tf2rank.convert(case.saved, **case.options, score=choice, log_features=True)
     model.save(tmp_path / "app")
     interface, ranked = model._package.interface, ranked_cell(model._package, choice)
-    batch = model._encoder.read(case.inputs)
+    batch = model._runner.encoder.read(case.inputs)
     output = next(output for output in interface.outputs if output.name == ranked.output)
     rows, columns = places(output, batch, is_listwise(interface))
     chosen = (columns == ranked.cell) & (rows != PADDING)

@@ -13,6 +13,7 @@ from tf2rank.agreement.vespa_engine import SCORE, VespaRefusal, run_in_profiles
 from tf2rank.agreement.vespa_engine.engine import run_requests
 from tf2rank.evaluator import Plan
 from tf2rank.vespa.application.feed import feed_documents, queries
+from tf2rank.vespa.package.saving import save
 
 PROFILE = "schemas/doc/model.profile"
 ROWS = two_tower_rows()
@@ -47,7 +48,7 @@ LIGHTGBM = {
 class Application:
     def __init__(self, folder, **deployment):
         self.folder, self.package = folder, package_of(two_towers(), **deployment)
-        self.package.save(folder)
+        save(self.package, folder)
 
     def write(self, path, text):
         (self.folder / path).parent.mkdir(exist_ok=True)

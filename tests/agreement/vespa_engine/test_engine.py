@@ -6,6 +6,7 @@ from tf2rank.agreement.vespa_engine import VespaRefusal, is_available, toolchain
 from tf2rank.agreement.vespa_engine.engine import run_requests
 from tf2rank.errors import SetupError
 from tf2rank.vespa.application.feed import feed_documents, queries
+from tf2rank.vespa.package.saving import save
 
 PROFILE = "schemas/doc/model.profile"
 
@@ -13,7 +14,7 @@ PROFILE = "schemas/doc/model.profile"
 @pytest.fixture
 def package(tmp_path):
     package = package_of(two_towers())
-    package.save(tmp_path)
+    save(package, tmp_path)
     return package
 
 
@@ -58,7 +59,7 @@ def test_faulty_documents_and_queries_are_refused(vespa, package, tmp_path):
 
 def test_the_package_is_left_as_it_was(vespa, tmp_path):
     package = package_of(two_towers(), stateless=True)
-    package.save(tmp_path)
+    save(package, tmp_path)
     before = contents(tmp_path)
     vespa(package, two_tower_rows(), 3, tmp_path)
     assert contents(tmp_path) == before

@@ -9,6 +9,7 @@ from tf2rank.agreement.vespa_engine.stacks import stack_sizes
 from tf2rank.ir.nodes import Call, Input, Reduce
 from tf2rank.ir.program import Program
 from tf2rank.ir.types import SCALAR
+from tf2rank.vespa.package.warnings import package_warnings
 
 X = np.float64([0.3, -1.2])
 
@@ -37,14 +38,14 @@ def gated(steps, function, state):
 @pytest.mark.parametrize(("stateless", "remedy"), [(False, "VESPA_CONFIGSERVER_JVMARGS=-Xss"), (True, "<jvm options")])
 def test_what_overflows_a_server_is_warned_of_and_refused(vespa, stateless, remedy):
     package = package_of(sines(15000), stateless=stateless)
-    assert [warning for warning in package.warnings if remedy in warning]
+    assert [warning for warning in package_warnings(package) if remedy in warning]
     with pytest.raises(VespaRefusal, match=r"StackOverflowError.*-Xss4m"):
         vespa(package, {"x": X}, 2)
 
 
 def test_the_setting_that_the_warning_names_is_enough(vespa, monkeypatch):
     package, expected = package_of(sines(4000)), X
-    (warning,) = package.warnings
+    (warning,) = package_warnings(package)
     monkeypatch.setenv(*next(word for word in warning.split() if "=" in word).split("="))
     for _ in range(4000):
         expected = np.sin(expected)

@@ -14,6 +14,7 @@ from tests.vespa.application.test_ranking import add, summed
 from tests.vespa.models import contents, package_of, two_towers
 from tf2rank.encoding.interface import Form
 from tf2rank.vespa.application.ids import Ids
+from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package.reader import read_package
 
 RANKER, ITEM = Case("ranker").saved, {"item": np.ones((1, 12))}
@@ -169,7 +170,7 @@ def test_removing_leaves_the_rest_as_it_was(tmp_path, ignored):
     paths, before = sorted(app.rglob("*")), contents(app)
     assert ("lines to .vespaignore" in convert(RANKER, app, *PRECOMPUTE, "--name", "a").stdout) == bool(ignored)
     with_one = contents(app)
-    package_of(two_towers(), name="B", stateless=True).save_into(app)
+    save_into(package_of(two_towers(), name="B", stateless=True), app)
     assert "did you mean a" in run("remove", app, "--name", "A", status=2).stderr
     run("remove", app, "--name", "B")
     assert contents(app) == with_one

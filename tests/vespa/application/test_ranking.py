@@ -17,6 +17,8 @@ from tf2rank.vespa.package.edits import find_edits
 from tf2rank.vespa.package.naming import feature_named
 from tf2rank.vespa.package.phases import guarded
 from tf2rank.vespa.package.reader import read_package
+from tf2rank.vespa.package.saving import save
+from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.schema import Application
 
 ITEM = {"item": "attribute(embedding)"}
@@ -151,8 +153,8 @@ def test_what_is_doubtful_gets_one_warning(tmp_path, options, message):
 
 def test_a_first_phase_of_ones_own_declares_what_it_reads(vespa, tmp_path):
     package = package_of(two_towers(), first_phase="bm25(title) + 2 * attribute(rank) * query(weight)", cloud=True)
-    package.save(tmp_path)
-    assert package.warnings == [] and {"title", "rank"} < package.field_declarations.keys()
+    save(package, tmp_path)
+    assert package_warnings(package) == [] and {"title", "rank"} < package.field_declarations.keys()
     assert (tmp_path / "services.xml").read_text().count('<nodes count="2"/>') == 2
     assert_scores_in_vespa(vespa, tmp_path, two_towers(), two_tower_rows())
 
@@ -249,7 +251,7 @@ def test_the_model_cannot_read_its_own_functions(tmp_path, options):
     with pytest.raises(Error, match="model's own profile"):
         add(shop(tmp_path), summed(price="double"), **options)
     with pytest.raises(Error, match="model's own profile"):
-        package_of(summed(price="double"), **options).save(tmp_path / "own")
+        save(package_of(summed(price="double"), **options), tmp_path / "own")
 
 
 @pytest.mark.parametrize(
@@ -258,17 +260,17 @@ def test_the_model_cannot_read_its_own_functions(tmp_path, options):
 @pytest.mark.parametrize("is_added", [True, False])
 def test_a_new_version_keeps_what_its_heirs_read(tmp_path, use, is_added):
     app, old = shop(tmp_path) if is_added else tmp_path / "own", summed(price="double")
-    save = (lambda program: add(app, program)) if is_added else (lambda program: package_of(program).save(app))
-    save(old)
+    write = (lambda program: add(app, program)) if is_added else (lambda program: save(package_of(program), app))
+    write(old)
     heir = app / f"schemas/{'product' if is_added else 'doc'}/mine.profile"
     heir.write_text(f"rank-profile between inherits model {{}}\nrank-profile mine inherits between {{ {use} }}")
-    save(old)
+    write(old)
     before, new = contents(app), Program({"z": old.score}, score=old.score)
     with pytest.raises(Error, match=r"mine .* reads model_y"):
-        save(new)
+        write(new)
     assert contents(app) == before
     heir.write_text(heir.read_text().replace("model_y", "model_z"))
-    save(new)
+    write(new)
 
 
 def test_a_misspelt_output_of_a_feature_is_reported(tmp_path):

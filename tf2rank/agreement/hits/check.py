@@ -13,8 +13,9 @@ from tf2rank.agreement.subject import Subject
 from tf2rank.agreement.tolerance import Tolerance
 from tf2rank.datafiles import read_rows
 from tf2rank.errors import InputError
-from tf2rank.model import FilePath, Model
+from tf2rank.model import FilePath
 from tf2rank.replay import HitReader
+from tf2rank.runner import Runner
 from tf2rank.savedmodel.fingerprint import fingerprint
 
 
@@ -32,9 +33,9 @@ def check_hits(
         raise InputError(f"{subject.folder} holds a stateless model, which ranks no hits; leave out --hits")
     if ranked is None or not ranked.is_score:
         raise InputError(f"{subject.folder} has no score, so the model does not decide relevance; convert with --score")
-    model = Model(package, "numpy")
-    reader, source = HitReader(model), "standard input" if str(hits) == "-" else str(hits)
-    with closing(References(subject, model, reader, ranked)) as references:
+    runner = Runner(package, "numpy")
+    reader, source = HitReader(runner), "standard input" if str(hits) == "-" else str(hits)
+    with closing(References(subject, runner, reader, ranked)) as references:
         comparison = HitComparison(package, reader, references, tolerances[ranked.output], _changes(subject))
         for chunk in read_rows(str(hits), package.interface, progress=progress, logged=reader.wanted(is_certain=True)):
             try:

@@ -17,8 +17,8 @@ from tf2rank.datafiles import Chunk
 from tf2rank.evaluator import Plan
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
-from tf2rank.model import Model
 from tf2rank.replay import HitReader, HitRows
+from tf2rank.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Scores:
 class References:
     """TensorFlow is started only for hits that it can score."""
 
-    def __init__(self, subject: Subject, model: Model, reader: HitReader, ranked: RankedCell) -> None:
-        self._subject, self._model, self._reader, self._ranked = subject, model, reader, ranked
+    def __init__(self, subject: Subject, runner: Runner, reader: HitReader, ranked: RankedCell) -> None:
+        self._subject, self._runner, self._reader, self._ranked = subject, runner, reader, ranked
         self._interface, score = subject.package.interface, subject.package.program.score
         assert score is not None
         self._plan, self._names = Plan([score]), list(inputs_of([score]))
@@ -43,7 +43,7 @@ class References:
 
     @cached_property
     def _live(self) -> LiveTensorFlow:
-        live = LiveTensorFlow(self._subject, self._model)
+        live = LiveTensorFlow(self._subject, self._runner.scorer.outputs)
         self.tensorflow = f"TensorFlow {live.runner.version}"
         return live
 
@@ -68,7 +68,7 @@ class References:
 
     def _run(self, rows: HitRows, queries: list[str]) -> Scores:
         calls = list(self._layout.of_chunk(Chunk(0, len(rows), rows.known(), queries)))
-        batches = [self._model._encoder.read(call.inputs) for call in calls]
+        batches = [self._runner.encoder.read(call.inputs) for call in calls]
         cells = [
             self._score_cells(call, *places(self._output, batch, self._layout.listwise))
             for call, batch in zip(calls, batches, strict=True)

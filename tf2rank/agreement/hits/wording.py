@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tf2rank.agreement.hits.findings import Cause, Fault, Tally, WorstHit
+from tf2rank.agreement.hits.outcome import HitsOutcome
 from tf2rank.agreement.wording import counted, table
 from tf2rank.vespa import Package
-
-if TYPE_CHECKING:
-    from tf2rank.agreement.hits.report import HitsReport
 
 _SHOWN_HITS = 5
 _EXPLANATIONS = {
@@ -82,7 +79,7 @@ def warnings_of(tally: Tally, tensorflow_cannot_run: bool) -> list[str]:
     return found
 
 
-def as_text(report: HitsReport) -> str:
+def as_text(report: HitsOutcome) -> str:
     facts = {"Model": report.model, "Package": report.package, "Against": _against(report), "Hits": report.row_source}
     parts = [table(list(facts.items()))]
     lines = [f"The largest error is {report.max_absolute_error:.2g}."] if report.rows else []
@@ -104,7 +101,7 @@ def _cells(hit: WorstHit) -> tuple[str, ...]:
     return str(hit.row), hit.id, f"{hit.relevance:.9g}", *numbers, hit.cause or ""
 
 
-def _against(report: HitsReport) -> str:
+def _against(report: HitsOutcome) -> str:
     if not report.rows_against_package or not report.encoded_features:
         return report.reference or "the package"
     reason = f"which have {_listed(map(repr, report.encoded_features))} only in encoded form"
@@ -112,7 +109,7 @@ def _against(report: HitsReport) -> str:
     return package if report.rows_against_package == report.rows else f"{report.reference}; {package}"
 
 
-def _headline(report: HitsReport) -> str:
+def _headline(report: HitsOutcome) -> str:
     reference = "the package" if report.rows_against_package == report.rows else "TensorFlow"
     if report.differing_rows:
         return f"The served scores differ from the model on {report.differing_rows:,} of {counted(report.rows, 'hit')}."

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from importlib import resources
-from typing import TYPE_CHECKING
 
 from tf2rank.agreement import wording
+from tf2rank.agreement.outcome import Outcome
 from tf2rank.agreement.page.charts import errors_chart, scores_chart
 from tf2rank.agreement.page.diagram import diagram
 from tf2rank.agreement.page.markup import Markup, tag
 from tf2rank.passes.cost import work
 from tf2rank.version import VERSION
 from tf2rank.vespa import Package
-
-if TYPE_CHECKING:
-    from tf2rank.agreement.report import Report
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -26,7 +23,7 @@ _LEGEND = {"query": "once per query", "document": "per document", "both": "per d
 _QUERY_COLUMNS = ("query", "rows", "top overlap", "Kendall's tau", "swaps", "more than ties")
 
 
-def as_html(report: Report, scores: Sequence[tuple[float, float, bool]], package: Package) -> str:
+def as_html(report: Outcome, scores: Sequence[tuple[float, float, bool]], package: Package) -> str:
     style = Markup(resources.files(__package__).joinpath("report.css").read_text(encoding="utf-8"))
     title = tag("title", f"{_VERDICTS[report.verdict]}: {report.model}")
     sections = [
@@ -53,7 +50,7 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[Sequence[object], bool]]
     return tag("div", tag("table", tag("tr", *(tag("th", column) for column in columns)), *body), kind="scroll")
 
 
-def _verdict(report: Report) -> Markup:
+def _verdict(report: Outcome) -> Markup:
     facts = [tag("div", tag("dt", name), tag("dd", value)) for name, value in wording.facts(report).items()]
     warnings = [tag("p", f"Warning: {warning}", kind="warning") for warning in report.warnings]
     warnings[:0] = [tag("p", edit, kind="warning") for edit in wording.edits(report)]
@@ -61,7 +58,7 @@ def _verdict(report: Report) -> Markup:
     return tag("header", badge, tag("h1", wording.headline(report)), tag("dl", *facts), *warnings, kind=report.verdict)
 
 
-def _first_difference(report: Report) -> Markup | None:
+def _first_difference(report: Outcome) -> Markup | None:
     if (first := report.first_difference) is None:
         return None
     node = tag("p", tag("code", first.node), f" {first.op or ''}", kind="node") if first.node else None
@@ -69,20 +66,20 @@ def _first_difference(report: Report) -> Markup | None:
     return _section(heading, node, tag("p", first.explanation), kind="cause")
 
 
-def _outputs(report: Report) -> Markup:
+def _outputs(report: Outcome) -> Markup:
     rows = [(wording.output_cells(output), not output.agrees) for output in (*report.outputs, *report.gradients)]
     notes = [tag("p", note, kind="note") for note in (*wording.refusals(report), *wording.near_ties(report))]
     return _section("Outputs", _table(wording.OUTPUT_COLUMNS, rows), *notes)
 
 
-def _charts(report: Report, scores: Sequence[tuple[float, float, bool]]) -> Markup:
+def _charts(report: Outcome, scores: Sequence[tuple[float, float, bool]]) -> Markup:
     heading = f"Scores: {report.ranking.by}" if report.ranking else "Scores"
     part = tag("p", f"{len(scores):,} of the rows are drawn.", kind="note") if 0 < len(scores) < report.rows else None
     charts = _section(heading, scores_chart(scores), part), _section("Errors", errors_chart(report.outputs))
     return tag("div", *charts, kind="pair")
 
 
-def _ranking(report: Report) -> Markup | None:
+def _ranking(report: Outcome) -> Markup | None:
     if report.ranking is None:
         return None
     rows = [
@@ -93,7 +90,7 @@ def _ranking(report: Report) -> Markup | None:
     return _section("Rank order", tag("p", wording.rank_order(report)), table)
 
 
-def _worst_rows(report: Report) -> Markup | None:
+def _worst_rows(report: Outcome) -> Markup | None:
     rows = []
     for cells, row in zip(wording.row_cells(report), report.worst_rows, strict=True):
         values = [tag("div", tag("b", name), f" {value}") for name, value in row.inputs.items()]
@@ -101,7 +98,7 @@ def _worst_rows(report: Report) -> Markup | None:
     return _section("The worst rows", _table((*wording.ROW_COLUMNS, "inputs"), rows)) if rows else None
 
 
-def _functions(report: Report, package: Package) -> Markup:
+def _functions(report: Outcome, package: Package) -> Markup:
     cost = work(package.program)
     summary = (
         f"{wording.counted(len(package.functions), 'function')}; {cost.per_query:,} multiply-adds per query and "

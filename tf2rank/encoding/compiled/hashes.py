@@ -5,7 +5,8 @@ from __future__ import annotations
 from tf2rank.encoding.compiled.lists import bounds_of
 from tf2rank.encoding.compiled.strings import string_at
 from tf2rank.encoding.steps.hashes import DEFAULT_SEED, MULTIPLIER
-from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, Routine, copy, load32, load64, remainder
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, copy, load32, load64, remainder
 
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from tf2rank.encoding.compiled.strings import INT64
 from tf2rank.ir.tensor import Array
-from tf2rank.machine.routines import Ints, OutInts, Routine
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Ints, OutInts
 
 
 def bounds_of(splits: Ints, row: int) -> tuple[int, int]:

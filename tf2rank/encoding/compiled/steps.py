@@ -20,7 +20,7 @@ from tf2rank.encoding.steps.kinds import Compute, as_bytes, single_value
 from tf2rank.encoding.steps.patterns import ascii_set
 from tf2rank.ir.tensor import Array
 from tf2rank.limits import MAX_COMPUTED_CELLS
-from tf2rank.machine.routines import Routine
+from tf2rank.machine.lazy import Routine
 
 _Attempt: TypeAlias = Callable[..., Column | None]  # of the operands' columns; None if it declines them
 

@@ -7,7 +7,8 @@ import numpy as np
 from tf2rank.encoding.column import Column
 from tf2rank.encoding.packed import LENGTH_MASK, MOST_BYTES, SPAN_SHIFT, Packed
 from tf2rank.ir.tensor import Array
-from tf2rank.machine.routines import Bytes, Ints, Objects, OutBytes, OutInts, Routine, copy, text_at
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Bytes, Ints, Objects, OutBytes, OutInts, copy, text_at
 
 INT64, UINT8 = np.dtype(np.int64), np.dtype(np.uint8)
 DROPPED = 256  # in a table of what each byte becomes

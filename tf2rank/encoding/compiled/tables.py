@@ -7,18 +7,8 @@ import numpy as np
 from tf2rank.encoding.compiled.strings import INT64, string_at
 from tf2rank.encoding.packed import LENGTH_MASK, SPAN_SHIFT, Packed
 from tf2rank.ir.tensor import Array
-from tf2rank.machine.routines import (
-    Bytes,
-    Doubles,
-    Ints,
-    Objects,
-    OutDoubles,
-    OutInts,
-    Routine,
-    load32,
-    load64,
-    text_at,
-)
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Bytes, Doubles, Ints, Objects, OutDoubles, OutInts, load32, load64, text_at
 
 _ODD = 0x9E3779B97F4A7C15
 

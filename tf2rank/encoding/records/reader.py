@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tf2rank.encoding.arrays import as_array
-from tf2rank.encoding.compiled.records import CompiledParser
 from tf2rank.encoding.interface import Feature, SignatureInput
+from tf2rank.encoding.records.compiled import CompiledParser
 from tf2rank.encoding.records.layout import Parsed
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array

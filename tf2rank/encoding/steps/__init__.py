@@ -21,6 +21,7 @@ from tf2rank.encoding.steps import (  # noqa: F401 (they fill the table)
 )
 from tf2rank.encoding.steps.kinds import KINDS, Compute, Prepared, whole
 from tf2rank.errors import ConversionError
+from tf2rank.ir.graphs import postorder
 
 __all__ = ["Column", "compute_of", "is_pointwise", "make", "run", "steps_below"]
 
@@ -61,18 +62,7 @@ def run(step: Step, given: Mapping[Step, Column]) -> Column:
 
 def steps_below(steps: Iterable[Step], known: Iterable[Step] = ()) -> list[Step]:
     """Each step once, after its operands. Known steps are left out, with all that only they need."""
-    order: list[Step] = []
-    seen = set(known)
-    stack = [(step, False) for step in reversed(list(steps))]
-    while stack:
-        step, operands_done = stack.pop()
-        if operands_done:
-            order.append(step)
-        elif step not in seen:
-            seen.add(step)
-            stack.append((step, True))
-            stack.extend([(operand, False) for operand in reversed(step.operands)])
-    return order
+    return postorder(steps, set(known).__contains__)
 
 
 def _prepare(op: str, operands: tuple[Step, ...], options: Mapping[str, Any]) -> Prepared:

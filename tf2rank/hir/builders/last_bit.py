@@ -151,7 +151,8 @@ def _ends_inexactly(node: Node, redone: Node) -> bool:
         case Call(function, _):
             return function in _ROUNDING and not _is_forest(node) and not holds_floats(redone)
         case If():
-            choices = postorder([node], skip=lambda other: not isinstance(other, If) or other.origin != node.origin)
+            roots: list[Node] = [node]
+            choices = postorder(roots, skip=lambda other: not isinstance(other, If) or other.origin != node.origin)
             results = [branch for choice in choices for branch in choice.operands[1:] if branch.origin == node.origin]
             return any(isinstance(result, Call) and result.function in _ROUNDING for result in results)
         case Reduce((terms,), "sum", _) if _is_mask(terms):  # a count

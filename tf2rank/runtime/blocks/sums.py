@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tf2rank.ir.tensor import Array
-from tf2rank.machine.routines import Doubles, Floats, Ints, OutDoubles, OutFloats, Routine
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Doubles, Floats, Ints, OutDoubles, OutFloats
 
 
 def _total(cells: Any, splits: Ints, width: int, multiplies: int, totals: Any) -> int:

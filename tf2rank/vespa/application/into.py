@@ -16,6 +16,7 @@ from tf2rank.vespa.package.manifest import Manifest, all_models, choose_model, i
 from tf2rank.vespa.package.neighbours import claims, models_in, stored_by
 from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.staging import Saved, refuse_warnings, stage
+from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.package.writer import Change, changing, digest_of
 from tf2rank.vespa.schema import Application
 from tf2rank.vespa.schema.syntax import read_text
@@ -23,13 +24,13 @@ from tf2rank.vespa.schema.syntax import read_text
 _STAMP_LENGTH = 10
 
 
-def save_into(given: Package, folder: Path, schema: str | None, strict: bool = False) -> Saved:
+def save_into(given: Package, folder: Path, schema: str | None = None, strict: bool = False) -> Saved:
     application = Application(folder)
     application.require_services()
     with changing(folder) as change:
         fitted = _fitted(given, application, schema)
         package = fitted.package
-        warnings = [*package.warnings, *package.slow_forms, *fitted.warnings]
+        warnings = [*package_warnings(package), *package.slow_forms, *fitted.warnings]
         layout = Layout(package, _stamp(package))
         notes = _ignore(change)
         warnings += ignored(change.root, layout.deployed_paths())

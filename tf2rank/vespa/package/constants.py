@@ -17,8 +17,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tf2rank.errors import ExpressionError, PackageError
 from tf2rank.evaluator.rows import spans
-from tf2rank.ir.tensor import Array, Tensor
-from tf2rank.ir.tensor_json import read_tensor, write_short
+from tf2rank.ir.tensor import Array, Tensor, read_tensor
+from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
 
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load

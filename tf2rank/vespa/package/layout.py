@@ -7,7 +7,6 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from tf2rank.encoding.manifest import dump_interface
 from tf2rank.encoding.released import fits_format_1
@@ -15,11 +14,9 @@ from tf2rank.version import VERSION
 from tf2rank.vespa.package import comments
 from tf2rank.vespa.package.constants import binary_chunks, json_chunks, suits_json
 from tf2rank.vespa.package.deployment import FIRST_ENTRIES, Deployment
+from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.phases import overridden
 from tf2rank.vespa.package.services import services
-
-if TYPE_CHECKING:
-    from tf2rank.vespa.package.package import Package
 
 FORMAT = 3  # the newest that can be read; see `Layout.format`
 MANIFEST = "tf2rank.json"

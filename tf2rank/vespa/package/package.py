@@ -6,8 +6,6 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from tf2rank.encoding.interface import Interface
@@ -24,7 +22,6 @@ from tf2rank.vespa.package.logged import Logged, features_to_log, logged_feature
 from tf2rank.vespa.package.naming import with_named_bindings
 from tf2rank.vespa.package.phases import phase_settings
 from tf2rank.vespa.package.recipes import Stored, stored_fields
-from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.package.wirings import Picker, read_picker, sources_to_declare, types_of, wire_all
 from tf2rank.vespa.schema.features import RankFeature
 
@@ -169,7 +166,7 @@ class Package:
 
     @cached_property
     def stored(self) -> dict[str, Stored]:
-        return stored_fields(self)
+        return stored_fields(self.listing, self.interface, self.options, self.wirings, self.indexed_field)
 
     @property
     def features(self) -> dict[str, str]:
@@ -231,11 +228,6 @@ class Package:
             if source.type != "text"
         }
         return {source.name: attributes.get(source.name) or texts[source.name] for source in self.document_sources}
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        """Those that need no look at an application. A save has more; see `staging.Saved`."""
-        return package_warnings(self)
 
     @cached_property
     def slow_forms(self) -> list[str]:
@@ -328,18 +320,6 @@ class Package:
     def printed(self) -> Program:
         """The program that was printed, if it is at hand: for describing the package without parsing it."""
         return self.program
-
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write a whole application, in place of an earlier one of ours if there is one."""
-        from tf2rank.vespa.package.saving import save
-
-        save(self, Path(folder))
-
-    def save_into(self, application: str | PathLike[str], schema: str | None = None) -> list[str]:
-        """Add the model to an application. Returns the declarations of the fields that its schema lacks."""
-        from tf2rank.vespa.application.into import save_into
-
-        return save_into(self, Path(application), schema).lacking
 
 
 def _unpickled(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from tf2rank.encoding.manifest import dump_interface
 from tf2rank.encoding.steps import steps_below
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Tensor
-
-if TYPE_CHECKING:
-    from tf2rank.vespa.package.package import Package
+from tf2rank.vespa.package.deployment import Deployment
+from tf2rank.vespa.package.fields import Wiring
+from tf2rank.vespa.package.functions import Listing
 
 AS_IT_IS = "as it is"  # the recipe of a field that holds the user's own value
 
@@ -38,14 +39,21 @@ class Stored(NamedTuple):
         return self.recipe != AS_IT_IS
 
 
-def stored_fields(package: Package) -> dict[str, Stored]:
+def stored_fields(
+    listing: Listing,
+    interface: Interface,
+    options: Deployment,
+    wirings: Mapping[str, Wiring],
+    indexed_field: str | None,
+) -> dict[str, Stored]:
     """By the field's name in the schema."""
     stored: dict[str, Stored] = {}
-    for name, wiring in ({} if package.options.stateless else package.wirings).items():
-        metric = package.options.distance_metric if name == package.indexed_field else ""
+    for name, wiring in ({} if options.stateless else wirings).items():
+        metric = options.distance_metric if name == indexed_field else ""
         for source in (source for source in wiring.sources if source.name and not source.is_query):
             is_fed = source.is_fed and source.is_sent
-            recipe = AS_IT_IS if wiring.field.raw or not is_fed else f"{_of_field(package, wiring.field)}:{source.cell}"
+            is_own = wiring.field.raw or not is_fed
+            recipe = AS_IT_IS if is_own else f"{_of_field(listing, interface, wiring.field)}:{source.cell}"
             if is_fed or source.name not in stored:
                 stored[source.name] = Stored(name, source.type, recipe.removesuffix(":None"), metric, is_fed)
     return stored
@@ -55,31 +63,31 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _of_field(package: Package, field: Field) -> str:
+def _of_field(listing: Listing, interface: Interface, field: Field) -> str:
     if field.step.op == "precomputed":
-        return _of_function(package, package.listing.outline.precomputed[field.step.options["name"]])
+        return _of_function(listing, interface, listing.outline.precomputed[field.step.options["name"]])
     read = {step.options["name"] for step in steps_below([field.step]) if step.op == "feature"}
     features = [
         replace(feature, side=Side.DOCUMENT, source=None, part="features", key="", required=False)
-        for feature in sorted(package.interface.features, key=lambda feature: feature.name)
+        for feature in sorted(interface.features, key=lambda feature: feature.name)
         if feature.name in read
     ]
     alone = Field("", field.step, field.form, field.type, Side.DOCUMENT)
     return _digest(dump_interface(Interface((), tuple(features), (alone,), ()))[0])  # files are named by content
 
 
-def _of_function(package: Package, root: str) -> str:
+def _of_function(listing: Listing, interface: Interface, root: str) -> str:
     """Of its text, with a digest in place of each name, as those start with the model's."""
-    fields = {field.name: field for field in package.interface.fields}
-    inputs = {reference: fields[name] for name, reference in package.listing.outline.inputs.items()}
-    constants = {f"constant({name})": tensor for name, tensor in package.listing.constants.items()}
+    fields = {field.name: field for field in interface.fields}
+    inputs = {reference: fields[name] for name, reference in listing.outline.inputs.items()}
+    constants = {f"constant({name})": tensor for name, tensor in listing.constants.items()}
     tokens: dict[str, list[str]] = {}
     needed = {root}
-    for name, text in reversed(package.functions.items()):
+    for name, text in reversed(listing.functions.items()):
         if name in needed and name not in inputs:
             tokens[name] = _TOKEN.findall(text)
             needed.update(tokens[name])
-    digests = {name: _of_field(package, inputs[name]) for name in needed & inputs.keys()}
+    digests = {name: _of_field(listing, interface, inputs[name]) for name in needed & inputs.keys()}
     digests |= {name: _of_tensor(constants[name]) for name in needed & constants.keys()}
     for name in reversed(tokens):
         digests[name] = _digest([digests.get(token, token) for token in tokens[name]])

@@ -15,6 +15,7 @@ from tf2rank.vespa.package.manifest import Manifest, open_manifest
 from tf2rank.vespa.package.neighbours import changes_for_documents, models_in, require_no_sharing, stored_by
 from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.staging import Saved, refuse_warnings, stage
+from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.package.writer import Change, Overtaken, changing, digest_of, entries, is_real_folder
 
 
@@ -28,7 +29,7 @@ def save(given: Package, folder: Path, strict: bool = False) -> Saved:
 def _save(package: Package, change: Change, strict: bool) -> Saved:
     root, layout = change.root, Layout(package)
     earlier = None if change.is_new else _earlier_manifest(root)
-    warnings = [*package.warnings, *package.slow_forms]
+    warnings = [*package_warnings(package), *package.slow_forms]
     if earlier:
         added = [model for model in models_in(root, {package.schema}) if model.path != MANIFEST]
         require_no_sharing(package.stored, root, added)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from tf2rank.errors import ConversionError, Error
 from tf2rank.vespa.package.constants import check_constant
 from tf2rank.vespa.package.layout import Layout
 from tf2rank.vespa.package.manifest import open_manifest
+from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.reader import read_model
 from tf2rank.vespa.package.writer import Change
-
-if TYPE_CHECKING:
-    from tf2rank.vespa.package.package import Package
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from tf2rank.passes.divisions import unguarded_divisions
 from tf2rank.vespa.package.depth import nesting_warnings
 from tf2rank.vespa.package.functions import LONG_CHAIN, MAX_CHAIN
 from tf2rank.vespa.package.naming import unbound_names
+from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.schema.features import NAMES, RankFeature
 from tf2rank.vespa.schema.spelling import did_you_mean
 
-if TYPE_CHECKING:
-    from tf2rank.vespa.package.package import Package
-
 
 def package_warnings(package: Package) -> list[str]:
+    """Those that need no look at an application. A save has more; see `staging.Saved`."""
     options = package.options
     found = [warning for wiring in package.wirings.values() for warning in wiring.warnings]
     if (chain := package.listing.outline.chain) > LONG_CHAIN:

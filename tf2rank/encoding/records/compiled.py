@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from tf2rank.encoding.column import OBJECT, Column, lengths_of, positions_of_items, rows_of_items, splits_of
-from tf2rank.encoding.compiled import wire
 from tf2rank.encoding.compiled.strings import INT64, UINT8, pack, span_of
 from tf2rank.encoding.compiled.tables import StringTable
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.encoding.packed import Packed
+from tf2rank.encoding.records import wire
 from tf2rank.encoding.records.layout import Parsed, outer_and_inner
 from tf2rank.ir.tensor import Array
 

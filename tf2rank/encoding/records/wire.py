@@ -8,7 +8,8 @@ from __future__ import annotations
 from tf2rank.encoding.compiled.strings import span_of
 from tf2rank.encoding.compiled.tables import place_of
 from tf2rank.encoding.packed import LENGTH_MASK, SPAN_SHIFT
-from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, Routine, copy
+from tf2rank.machine.lazy import Routine
+from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, copy
 
 # The tags of fields 1 to 3 when they are delimited. In a Feature, they are the three kinds of list.
 FIRST = STRINGS = 0x0A
