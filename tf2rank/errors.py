@@ -25,5 +25,20 @@ class InputError(Error):
     """The rows given to a model do not fit it."""
 
 
+class InexactInput(InputError):
+    """TensorFlow takes the rows, but Vespa's numbers cannot hold them."""
+
+
+class FailedCheck(InputError):
+    """A row fails one of a Program's checks."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(row, reason)
+        self.row, self.reason = row, reason
+
+    def __str__(self) -> str:
+        return f"row {self.row} cannot be scored: {self.reason}"
+
+
 class SetupError(Error):
     """Something that the job needs is not installed."""

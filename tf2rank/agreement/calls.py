@@ -10,7 +10,7 @@ import numpy as np
 
 from tf2rank.encoding.column import Column, splits_of
 from tf2rank.encoding.interface import SignatureInput
-from tf2rank.errors import Error
+from tf2rank.errors import Error, FailedCheck
 from tf2rank.ir.tensor import Array
 
 
@@ -51,7 +51,7 @@ class Call:
                 run(self if len(entries) == len(self) else self.take(entries))
             except error_class as error:
                 if len(entries) == 1:
-                    found[entries[0]] = str(error)
+                    found[entries[0]] = error.reason if isinstance(error, FailedCheck) else str(error)
                 else:
                     waiting += [entries[len(entries) // 2 :], entries[: len(entries) // 2]]
         return found

@@ -1,7 +1,6 @@
 """Runs both sides on calls, and keeps count of what they give, in memory that does not grow with the rows."""
 
 import heapq
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -81,7 +80,7 @@ class Comparison:
         refused = call.failing(lambda part: self.engine.model(part.inputs), InputError)
         for entry, message in refused.items():
             theirs = _complaint(run_reference, call.take([entry])) if run_reference else None
-            message = theirs or re.sub(r"^row \d+ cannot be scored: ", "", message)
+            message = theirs or message
             self.raised["both" if theirs else "ours"].add(call.rows_of(entry).tolist(), message)
             if not theirs:
                 self.refused_by_one = self.refused_by_one or call.take([entry])

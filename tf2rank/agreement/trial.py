@@ -12,21 +12,21 @@ from tf2rank.encoding.column import DTYPES, Column, lengths_of, rows_of_items
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.interface import Interface, Step
 from tf2rank.encoding.steps import run, steps_below
-from tf2rank.errors import InputError
+from tf2rank.errors import InexactInput, InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Input, Node, Side
-from tf2rank.ir.program import Program
+from tf2rank.ir.program import Limit, Program
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.walk import postorder
 
 Source = Node | Step
 
-# Limits of ours that the user is told about, and at which TensorFlow goes on.
-_LIST_CAP = "--max-list-length"
-_BATCH_DECIDES = "depends on the batch's longest list"
-_OTHER_LIMITS = ("2^53", "so Vespa would give another result", "combined item by item differ", _BATCH_DECIDES)
-
 _CELLS_AT_ONCE, _FEWEST_ROWS, _MOST_ROWS = 1 << 23, 32, 4096
+
+
+class Refusal(NamedTuple):
+    message: str
+    limit: Limit | None  # None if TensorFlow refuses the row too
 
 
 class Cells(NamedTuple):
@@ -55,10 +55,11 @@ class Frame:
         return Cells(self._all_rows, cells if len(cells) == self.count else cells.repeat(self.count, axis=0))
 
     @cached_property
-    def failed_checks(self) -> dict[int, str]:
-        found: dict[int, str] = {}
+    def failed_checks(self) -> dict[int, Refusal]:
+        found: dict[int, Refusal] = {}
         for message, check in reversed(self._trial.program.checks.items()) if self.count else ():
-            found.update(dict.fromkeys(np.flatnonzero(self.cells(check).values == 0).tolist(), message))
+            refusal = Refusal(message, self._trial.program.limits.get(message))
+            found.update(dict.fromkeys(np.flatnonzero(self.cells(check).values == 0).tolist(), refusal))
         return dict(sorted(found.items()))
 
     def outputs(self) -> dict[str, Array]:
@@ -125,9 +126,9 @@ class Trial:
         values = self._plan(roots)(self.encoder.fields(batch, list(self._fields)))
         return Frame(self, sample, batch, dict(zip(roots, values, strict=True)))
 
-    def unencodable(self, sample: Sample) -> dict[int, str]:
+    def unencodable(self, sample: Sample) -> dict[int, Refusal]:
         """The rows that the encoder refuses, found by halving."""
-        found: dict[int, str] = {}
+        found: dict[int, Refusal] = {}
         waiting = [np.arange(sample.count)] if sample.count else []
         while waiting:
             part = waiting.pop()
@@ -135,12 +136,14 @@ class Trial:
                 self.encoder.fields(sample.take(part).batch(self.interface.features), list(self._fields))
             except InputError as error:
                 if len(part) == 1:
-                    found[int(part[0])] = str(error)
+                    found[int(part[0])] = Refusal(
+                        str(error), Limit.INEXACT if isinstance(error, InexactInput) else None
+                    )
                 else:
                     waiting += [part[len(part) // 2 :], part[: len(part) // 2]]
         return found
 
-    def encodable_frame(self, sample: Sample, nodes: Iterable[Node] = ()) -> tuple[Frame, Array, dict[int, str]]:
+    def encodable_frame(self, sample: Sample, nodes: Iterable[Node] = ()) -> tuple[Frame, Array, dict[int, Refusal]]:
         """The frame of the rows that can be encoded, their places in the sample, and the reason for each other row."""
         nodes = tuple(nodes)
         try:
@@ -152,7 +155,7 @@ class Trial:
             return Frame(self, sample.take(kept), Batch(0, {}), {}), kept, refused
         return self.frame(sample.take(kept), nodes), kept, refused
 
-    def refused(self, sample: Sample) -> dict[int, str]:
+    def refused(self, sample: Sample) -> dict[int, Refusal]:
         """The rows that the model refuses, each with the reason."""
         if not sample.count:
             return {}
@@ -163,11 +166,11 @@ class Trial:
     def accepted(self, sample: Sample) -> Sample:
         return sample.without(self.refused(sample))
 
-    def beyond_our_limits(self, sample: Sample, refused: dict[int, str]) -> list[int]:
+    def beyond_our_limits(self, sample: Sample, refused: dict[int, Refusal]) -> list[int]:
         """Those of the refused rows that TensorFlow is not expected to refuse. A list must really be past the cap."""
-        found = [row for row, why in refused.items() if any(limit in why for limit in _OTHER_LIMITS)]
-        self.undefined.update({why: None for why in refused.values() if _BATCH_DECIDES in why})
-        if capped := [row for row, why in refused.items() if _LIST_CAP in why]:
+        found = [row for row, why in refused.items() if why.limit in (Limit.BATCH, Limit.INEXACT)]
+        self.undefined.update({why.message: None for why in refused.values() if why.limit == Limit.BATCH})
+        if capped := [row for row, why in refused.items() if why.limit == Limit.LIST_LENGTH]:
             frame, places, _ = self.encodable_frame(sample.take(capped))
             within = places[frame.longest_lists() <= self.max_list_length]
             found += np.delete(capped, within).tolist()
@@ -186,8 +189,8 @@ class Trial:
         return Sample.joined(kept)
 
     def capped_features(self) -> frozenset[str]:
-        checks = [check for message, check in self.program.checks.items() if _LIST_CAP in message]
-        return self.features_behind(*checks)
+        checks, limits = self.program.checks, self.program.limits
+        return self.features_behind(*(checks[key] for key in checks if limits.get(key) == Limit.LIST_LENGTH))
 
     def features_behind(self, *sources: Source) -> frozenset[str]:
         steps = (step for source in sources for step in self.steps_behind(source))

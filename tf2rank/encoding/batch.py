@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2rank.encoding.column import Column
 from tf2rank.encoding.interface import Step
-from tf2rank.errors import InputError
+from tf2rank.errors import FailedCheck
 from tf2rank.ir.tensor import Array
 
 
@@ -27,4 +27,4 @@ class Batch:
         """Raise for the first row that fails one of a Program's checks, given their values."""
         for message, holds in zip(messages, checks, strict=True):
             if self.row_count and np.count_nonzero(holds) < len(holds):
-                raise InputError(f"row {int(np.argmin(holds != 0))} cannot be scored: {message}")
+                raise FailedCheck(int(np.argmin(holds != 0)), message)

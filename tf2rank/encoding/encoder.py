@@ -17,7 +17,7 @@ from tf2rank.encoding.reading import Reader, has_rows_first
 from tf2rank.encoding.schedules import Schedule, schedule_of
 from tf2rank.encoding.steps import compute_of, steps_below
 from tf2rank.encoding.steps.kinds import Compute
-from tf2rank.errors import InputError, PackageError
+from tf2rank.errors import InexactInput, InputError, PackageError
 from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
@@ -234,7 +234,9 @@ def _as_exact(name: str, doubles: Array, integers: Array) -> Array:
         return integers
     limits = np.iinfo(integers.dtype)
     if (doubtful := (sizes >= 2.0**53) & (sizes < float(limits.max))).any():
-        raise InputError(f"the model computes {doubles[doubtful][0]:.0f} for {name!r}, but Vespa is exact only to 2^53")
+        raise InexactInput(
+            f"the model computes {doubles[doubtful][0]:.0f} for {name!r}, but Vespa is exact only to 2^53"
+        )
     integers[doubles == float(limits.max)] = limits.max
     return integers
 

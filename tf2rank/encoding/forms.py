@@ -11,7 +11,7 @@ from tf2rank.encoding.column import OBJECT, Column, positions_of_items, rows_of_
 from tf2rank.encoding.interface import Field, Form
 from tf2rank.encoding.labels import label_list, to_labels
 from tf2rank.encoding.steps.numbers import caster
-from tf2rank.errors import InputError
+from tf2rank.errors import InexactInput
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 
 _EXACT_IN_DOUBLE = 2**53
@@ -63,7 +63,7 @@ def _need_exact(values: Array, name: str) -> None:
         return
     for value in values.ravel().tolist():
         if float(value) != value:
-            raise InputError(
+            raise InexactInput(
                 f"{name!r} is {value}, but the model computes with it, which in Vespa is exact only up to 2^53; "
                 "give a smaller number"
             )

@@ -127,7 +127,7 @@ class Output:
     shape: tuple[tuple[Axis, ...], ...]
 
     # Where lists differ in length, what stands past the end of the shorter ones: a value, or their own items again.
-    padding: float | Literal["repeat"] | None = None
+    padding: bool | float | Literal["repeat"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

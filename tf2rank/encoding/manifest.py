@@ -6,16 +6,17 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tf2rank.encoding.column import DTYPES
 from tf2rank.encoding.forms import fits_form
-from tf2rank.encoding.interface import Feature, Field, Form, Interface, Output, RecordFormat, SignatureInput, Step
+from tf2rank.encoding.interface import Feature, Field, Form, Interface, Output, SignatureInput, Step
 from tf2rank.encoding.steps import make, steps_below
 from tf2rank.encoding.steps.kinds import need, one_of, whole
 from tf2rank.encoding.stored import dump_value, load_value
+from tf2rank.encoding.validation import validated
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.types import parse_type
@@ -100,16 +101,17 @@ def _load(stored: Mapping[str, Any], read: Callable[[str], bytes]) -> Interface:
 
     def load(part: type[_Part], entries: Iterable[Mapping[str, Any]]) -> tuple[_Part, ...]:
         parts = tuple(
-            part(
-                **{
+            validated(
+                part,
+                {
                     key: special[key](value) if key in special else load_value(value, read)
                     for key, value in entry.items()
-                }
+                },
             )
             for entry in entries
         )
         names = [loaded.name for loaded in parts]
-        need(all(isinstance(name, str) for name in names) and len(set(names)) == len(names), "names must differ")
+        need(len(set(names)) == len(names), "names must differ")
         return parts
 
     return Interface(
@@ -125,10 +127,8 @@ def _check(interface: Interface) -> None:
     for given in interface.inputs:
         one_of(given.dtype, "dtype", ["string"] if given.records else DTYPES)
         _width(given.shape)
-        need(given.records in (None, *get_args(RecordFormat)), f"{given.name!r} holds records of an unknown kind")
-        need(given.composite in (None, "sparse", "ragged"), f"{given.name!r} is of an unknown kind")
         fits = not given.parts or len(given.parts) == {"sparse": 3, "ragged": 2}.get(given.composite or "")
-        need(fits and all(isinstance(part, str) for part in given.parts), f"{given.name!r} has the wrong parts")
+        need(fits, f"{given.name!r} has the wrong parts")
     for feature in interface.features:
         _check_feature(feature, inputs)
 
@@ -148,19 +148,17 @@ def _check(interface: Interface) -> None:
         step, width = output.step, _width(tuple(part for axis in output.shape for part in axis))
         fits = width == step.width and not step.is_list and (output.dtype == "string") == (step.dtype == "string")
         need(fits, f"the output {output.name!r} does not fit its step")
-        need(output.padding in (None, "repeat") or isinstance(output.padding, int | float), "padding must be a number")
 
 
 def _check_feature(feature: Feature, inputs: Mapping[str, SignatureInput]) -> None:
     one_of(feature.dtype, "dtype", DTYPES)
-    one_of(feature.part, "part", ("features", "context", "feature_lists"))
     width = whole(math.prod(whole(size, "a size") for size in feature.shape), "a feature's size")
     given = inputs[feature.source or feature.name]
     if feature.source is None:
         fits = given.dtype == feature.dtype and not given.records and bool(given.composite) == feature.is_list
         fits = fits and (feature.is_list or _width(given.shape) == width)
     else:
-        fits = bool(given.records) and feature.dtype in ("string", "int64", "float32") and isinstance(feature.key, str)
+        fits = bool(given.records) and feature.dtype in ("string", "int64", "float32")
     need(fits, f"the feature {feature.name!r} does not fit its input")
     if feature.default is not None:
         fits = feature.default.size == width and (feature.default.dtype == object) == (feature.dtype == "string")
@@ -169,5 +167,5 @@ def _check_feature(feature: Feature, inputs: Mapping[str, SignatureInput]) -> No
 
 def _width(shape: tuple[object, ...]) -> int:
     """The number of values that a tensor of this shape has for each row."""
-    need(isinstance(shape, tuple) and shape.count("batch") <= 1 and shape.count("list") <= 1, "a shape is malformed")
+    need(shape.count("batch") <= 1 and shape.count("list") <= 1, "a shape is malformed")
     return whole(math.prod(whole(size, "a size") for size in shape if size not in ("batch", "list")), "a row's size")

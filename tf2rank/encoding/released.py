@@ -1,10 +1,12 @@
-"""What the manifests of formats 1 and 2 can say about an interface. All else needs format 3.
+"""What released versions can read and what they wrote. An interface with anything else needs format 3.
 
 These tables describe releases, so they never change. A new step, option, attribute or form needs no entry here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from tf2rank.ir.program import Limit
 
 _OPTIONS_BY_STEPS = {
     "abs add append bitwise_and bitwise_or bitwise_xor concat count equal floor_div floor_mod greater greater_equal "
@@ -57,6 +59,18 @@ _CHOICES = {
     "part": ("features", "context", "feature_lists"),
     "form": ("dense", "label", "bag", "sequence", "list"),
 }
+
+_LIMITS_BY_WORDS = {
+    "--max-list-length": Limit.LIST_LENGTH,
+    "depends on the batch's longest list": Limit.BATCH,
+    "so Vespa would give another result": Limit.INEXACT,
+    "combined item by item differ": Limit.INEXACT,
+}
+
+
+def released_limits(messages: Iterable[str]) -> dict[str, Limit]:
+    """For a manifest from before checks had a kind."""
+    return {message: limit for message in messages for words, limit in _LIMITS_BY_WORDS.items() if words in message}
 
 
 def fits_format_1(stored: Mapping[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from tf2rank.encoding.interface import Field, is_listwise
 from tf2rank.encoding.steps import steps_below
 from tf2rank.inspection.layout import bytes_text, one_line, shape_text, table
 from tf2rank.ir.nodes import Side
+from tf2rank.ir.program import Limit
 from tf2rank.passes.cost import ranking_part, work
 from tf2rank.passes.score_hints import score_hints
 from tf2rank.passes.scores import row_shape
@@ -115,7 +116,7 @@ def _advice(written: Saved, facts: dict[str, Any]) -> list[str]:
     if facts["score_choices"]:
         choices = " or ".join(f"--score {_quoted(choice)}" for choice in facts["score_choices"][:4])
         advice.append(f"There is no single score, so the outputs are match-features. To rank by one, pass {choices}.")
-    if any("--max-list-length" in message for message in package.printed.checks):
+    if Limit.LIST_LENGTH in package.listing.limits.values():
         cap = package.source["max_list_length"]
         advice.append(
             f"Vespa reads at most {cap} items of some lists, and `encode` refuses more: see --max-list-length."

@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from tf2rank.ir.nodes import Node
+
+
+class Limit(StrEnum):
+    """Why a check refuses rows on which TensorFlow goes on."""
+
+    LIST_LENGTH = "list_length"  # a list is longer than the cap
+    BATCH = "batch"  # TensorFlow's answer for the row depends on the other rows of the batch
+    INEXACT = "inexact"  # Vespa would compute something else, as where an integer overflows
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,9 @@ class Program:
 
     # The scalar to rank by, if there is one.
     score: Node | None = None
+
+    # The checks that stand for a limit of ours and not for an error of TensorFlow's, by their keys in `checks`.
+    limits: dict[str, Limit] = field(default_factory=dict)
 
     def roots(self) -> list[Node]:
         groups = (self.results, self.checks, self.precomputed, self.explanations)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2rank.encoding import interface, steps
 from tf2rank.encoding.interface import Field, Form, Interface, Output, Step
+from tf2rank.encoding.released import released_limits
 from tf2rank.evaluator import fold
 from tf2rank.hir.axes import Dim, RowPart, dims_of, parts_of
 from tf2rank.hir.builders.layout import as_computed, full, in_order
@@ -100,7 +101,7 @@ class Assembly:
         resolved: dict[str, Step] = {}
         while waiting := [field for name, field in fields.items() if name not in resolved]:
             resolved.update({field.name: self._resolve(field.step, "precomputed", "computed") for field in waiting})
-        program = Program(self._results, kept, self._precomputed)
+        program = Program(self._results, kept, self._precomputed, limits=released_limits(kept))
         program = program.with_roots(self.expansion.finish(program.roots()))
 
         readers = users(program.roots())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tf2rank.encoding.interface import Interface
 from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Constant, Generate, Input, Node, Number, Side, Slice, WithLambda
-from tf2rank.ir.program import Program
+from tf2rank.ir.program import Limit, Program
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.walk import inputs_of, postorder
 from tf2rank.vespa.expression.forests import Forests, gather_forests, is_exact_in_float
@@ -80,6 +80,7 @@ class Listing:
     outline: Outline
     functions: dict[str, str]  # each after those that it calls
     constants: dict[str, Tensor]
+    limits: dict[str, Limit] = field(default_factory=dict)  # as in a Program
     nesting: int = 0  # how deeply Vespa's Java code recurses on them; known only of a new listing
 
 
@@ -112,7 +113,7 @@ class _Lister:
             in_vespa = inputs_of(self.ranked).keys()
             checks = [check for check in program.checks.values() if inputs_of([check]).keys() <= in_vespa]
             self.offline = set(forests.order).difference(postorder([*self.ranked, *checks]))
-        self.listing = Listing(Outline(), {}, {})
+        self.listing = Listing(Outline(), {}, {}, dict(program.limits))
         self.outline = self.listing.outline
         self.namer = Namer(BUILT_IN)
         self.names: dict[Node, str] = {}  # of the nodes that are functions

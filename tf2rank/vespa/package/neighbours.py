@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tf2rank.encoding.validation import validated
 from tf2rank.errors import Error, PackageError
 from tf2rank.vespa.package.manifest import Manifest, all_models, open_manifest
 from tf2rank.vespa.package.reader import read_model
@@ -18,10 +19,8 @@ def models_in(root: Path, schemas: Collection[str]) -> list[Manifest]:
 
 def stored_by(root: Path, model: Manifest) -> dict[str, Stored]:
     """The first release did not list them, so such a model is read."""
-    with suppress(AttributeError, KeyError, TypeError):
-        stored = {name: Stored(**entry) for name, entry in model.content["stored"].items()}
-        if all(isinstance(text, str) for entry in stored.values() for text in entry[:4]):
-            return stored
+    with suppress(AttributeError, KeyError, ValueError):
+        return {name: validated(Stored, entry) for name, entry in model.content["stored"].items()}
     with suppress(Error):
         return read_model(root, model).stored
     return {}

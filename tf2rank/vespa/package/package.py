@@ -314,7 +314,7 @@ class Package:
                 result = results.get(name := step.options["name"])
                 if result is None or result.type.mapped or result.type.block_size != step.width:
                     raise PackageError(f"the result {name!r} does not have {step.width} cells; convert the model again")
-        return Program(results, checks, precomputed, explanations, score)
+        return Program(results, checks, precomputed, explanations, score, self.listing.limits)
 
     @cached_property
     def printed(self) -> Program:

@@ -1,9 +1,9 @@
 """Reads a package back from its files."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import dataclass, field, fields, replace
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,10 @@ from typing import Any
 
 from tf2rank.encoding.interface import Interface
 from tf2rank.encoding.manifest import load_interface
+from tf2rank.encoding.released import released_limits
+from tf2rank.encoding.validation import validated
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
+from tf2rank.ir.program import Limit
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import TensorType, parse_type
 from tf2rank.vespa.expression.names import is_identifier
@@ -33,6 +36,25 @@ _WORD = re.compile(r"\b(?:(?:attribute|input|query)\(\w+\)|[A-Za-z]\w*)")  # a f
 _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
+@dataclass(frozen=True)
+class Content:
+    """The entries of a manifest from which a model is read. Other entries are for saving, or from a later release."""
+
+    source: dict[str, Any]
+    deployment: dict[str, Any]
+    indexed_field: str | None
+    main: str
+    precomputed: str | None
+    encoding: str
+    outline: dict[str, Any]
+    interface: dict[str, list[dict[str, Any]]]
+    settings: dict[str, Any] = field(default_factory=dict)
+    limits: dict[str, Limit] | None = None
+
+
+_ENTRIES = {entry.name for entry in fields(Content)}
+
+
 def read_package(folder: str | PathLike[str], name: str | None = None, *, check_weights: bool = True) -> Package:
     """A package of ours, or a model that was added to an application. `name` picks one of several.
 
@@ -51,17 +73,20 @@ def read_model(
     root: Path, manifest: Manifest, constants: ConstantReader = read_constant, check_phases: bool = True
 ) -> Package:
     """For a caller that holds the folder's lock."""
-    content = manifest.content
     try:
-        options, outline = _deployment(root, manifest), _typed(Outline, content["outline"])
-        interface = load_interface(content["interface"], lambda file: read_bytes(root, f"{content['encoding']}/{file}"))
-        listing = Listing(outline, {}, {})
-        main = _read_definitions(root, content["main"], listing, constants)
-        if content["precomputed"] is not None:
-            _read_definitions(root, content["precomputed"], listing, constants)
-        listing.functions = _callees_first(listing, root / content["main"])
-        _check_outline(listing, interface, content["indexed_field"])
-        package = Package(listing, interface, options, content["indexed_field"], dict(content["source"]))
+        content = validated(Content, {key: value for key, value in manifest.content.items() if key in _ENTRIES})
+        options, outline = _deployment(root, content, manifest.path != MANIFEST), validated(Outline, content.outline)
+        if lacking := vars(outline).keys() - content.outline.keys() - {"score", "query_vector"}:
+            raise KeyError(min(lacking))
+        interface = load_interface(content.interface, lambda file: read_bytes(root, f"{content.encoding}/{file}"))
+        limits = released_limits(outline.checks) if content.limits is None else content.limits
+        listing = Listing(outline, {}, {}, {message: Limit(limit) for message, limit in limits.items()})
+        main = _read_definitions(root, content.main, listing, constants)
+        if content.precomputed is not None:
+            _read_definitions(root, content.precomputed, listing, constants)
+        listing.functions = _callees_first(listing, root / content.main)
+        _check_outline(listing, interface, content.indexed_field)
+        package = Package(listing, interface, options, content.indexed_field, content.source)
     except (ConversionError, LookupError, TypeError, ValueError) as error:
         cause = f"the entry {error} is missing" if isinstance(error, KeyError) else str(error)
         raise PackageError(f"{root / manifest.path} is damaged ({cause}); convert the model again") from error
@@ -73,17 +98,16 @@ def read_model(
     return package
 
 
-def _deployment(root: Path, manifest: Manifest) -> Deployment:
-    blank = {key: value for key, value in vars(Deployment()).items() if key not in FIRST_ENTRIES}
-    options: Deployment = _typed(
-        Deployment, {**blank, **manifest.content.get("settings", {}), **manifest.content["deployment"]}
-    )
-    options = replace(options, is_added=manifest.path != MANIFEST)
+def _deployment(root: Path, content: Content, is_added: bool) -> Deployment:
+    if lacking := set(FIRST_ENTRIES) - content.deployment.keys():
+        raise KeyError(min(lacking))
+    entries = {**content.settings, **content.deployment, "nearest_neighbor": None, "is_added": is_added}
+    options = validated(Deployment, entries)
     if not options.stateless:
         # A field may have been imported since the conversion. Scoring needs no schema, so a broken one is no error.
         with suppress(PackageError):
             found = Application(root).schema(options.schema).fields
-            unfed = [name for name, field in found.items() if not field.is_fed]
+            unfed = [name for name, one in found.items() if not one.is_fed]
             return replace(options, unfed=unfed, document_fields=[name for name in found if name not in unfed])
     return options
 
@@ -95,22 +119,6 @@ def _check_weights(root: Path, manifest: Manifest) -> None:
             raise PackageError(
                 f"the constant file {root / path} is damaged (its checksum has changed); convert the model again"
             )
-
-
-def _typed(kind: type[Any], stored: Mapping[str, Any]) -> Any:
-    """The dataclass, once each entry has been found to be of the same kind as its default."""
-    blank = kind()
-    for field in fields(kind):
-        default, value = getattr(blank, field.name), dict(stored).get(field.name)
-        if default is None:
-            fits = value is None or type(value) is {"rerank_count": int}.get(field.name, str)
-            fits = fits and not (field.name == "nearest_neighbor" and value)
-        else:
-            items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-            fits = type(value) is type(default) and all(isinstance(item, str) for item in items)
-        if not fits:
-            raise ValueError(f"the entry {field.name!r} is missing or of the wrong kind")
-    return kind(**stored)
 
 
 def _read_text(root: Path, path: str) -> str:

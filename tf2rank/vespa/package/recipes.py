@@ -6,8 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +24,8 @@ AS_IT_IS = "as it is"  # the recipe of a field that holds the user's own value
 _TOKEN = re.compile(r"(?:attribute|constant|input|query)\(\w+\)|\w+|\S")
 
 
-class Stored(NamedTuple):
+@dataclass(frozen=True)
+class Stored:
     """A document field, as one model reads it."""
 
     field: str  # the model's name for it
