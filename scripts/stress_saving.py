@@ -24,9 +24,7 @@ import numpy as np
 
 import tf2rank
 from tf2rank.vespa import Package
-from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package.layout import STAGING
-from tf2rank.vespa.package.saving import save
 
 SAVED = Path(__file__).resolve().parents[1] / "testdata/models/ranker/saved"
 ROWS = {"user": np.ones((1, 8), np.float32), "item": np.ones((1, 12), np.float32)}
@@ -53,16 +51,16 @@ class Site:
         self.versions = [version("model", scale) for scale in (1, 0.5)]
         self.scores = list(map(score, self.versions))
         self.second = version("second", 2)
-        save(version("own" if way == "application" else "model", 1), folder)
+        version("own" if way == "application" else "model", 1).save(folder)
         (folder / "mine.txt").write_text("mine")
         self.save(0)
 
     def save(self, number):
         if self.way == "application":
-            save_into(self.versions[number], self.folder)
+            self.versions[number].save_into(self.folder)
             return
         with chdir(self.folder) if self.way == "working directory" else nullcontext():
-            save(self.versions[number], self.folder)
+            self.versions[number].save(self.folder)
 
     def found(self):
         """Which version is there. Anything else raises."""
@@ -95,7 +93,7 @@ def race(site, draw):
     """Two versions are saved at once while a reader keeps loading. In an application, so is another model."""
     jobs = [lambda: site.save(0), lambda: site.save(1), lambda: [site.found() for _ in range(6)]]
     if site.way == "application":
-        jobs.append(lambda: save_into(site.second, site.folder))
+        jobs.append(lambda: site.second.save_into(site.folder))
     processes = [start(lambda job=job, pause=draw.random() / 100: (time.sleep(pause), job())) for job in jobs]  # noqa: B008
     assert not any(list(map(wait, processes)))
     if site.way == "application":

@@ -20,6 +20,7 @@ from tf2rank.vespa.package.reader import read_package
 from tf2rank.vespa.package.saving import save
 
 ROOT = Path(__file__).parents[2]
+WAYS = {"save": save, "save_into": save_into}
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 
 SCHEMA = """schema product {
@@ -122,7 +123,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
 @pytest.mark.parametrize("files_that_fit", [0, 3, 7])
 def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, method, files_that_fit):
     app = application(tmp_path) if method == "save_into" else tmp_path / "app"
-    getattr(package_of(two_towers()), method)(app)
+    WAYS[method](package_of(two_towers()), app)
     before, written, write_file = contents(tmp_path), [], writer.write_file
 
     def fill_up(path, chunks):
@@ -134,18 +135,18 @@ def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, method, files_that_f
 
     monkeypatch.setattr(writer, "write_file", fill_up)
     with pytest.raises(PackageError, match="No space left"):
-        getattr(package_of(two_towers(1)), method)(app)
+        WAYS[method](package_of(two_towers(1)), app)
     assert contents(tmp_path) == before
 
 
 # Dies without any clean-up just before each change to the file system in turn, and checks what is left.
 KILLER = """
-import itertools, os, sys
-from tests.vespa.test_saving import expected, package_of, scores, two_towers
-method, app = sys.argv[1:]
+import itertools, os, pathlib, sys
+from tests.vespa.test_saving import WAYS, expected, package_of, scores, two_towers
+method, app = sys.argv[1], pathlib.Path(sys.argv[2])
 old, new, wholes = package_of(two_towers(0)), package_of(two_towers(1)), [expected(0), expected(1)]
 for last in itertools.count():
-    getattr(old, method)(app)
+    WAYS[method](old, app)
     if not os.fork():
         changes = itertools.count()
         def die(event, arguments):
@@ -153,7 +154,7 @@ for last in itertools.count():
             if is_change and next(changes) == last:
                 os._exit(9)
         sys.addaudithook(die)
-        getattr(new, method)(app)
+        WAYS[method](new, app)
         os._exit(0)
     status = os.wait()[1]
     print(wholes.index(scores(app)), end="", flush=True)
@@ -181,14 +182,14 @@ def test_races_and_kills_leave_no_mixed_or_lost_package():
 @pytest.mark.parametrize("method", ["save", "save_into"])
 def test_line_ends_from_git_are_no_edit_and_left_overs_are_cleared(tmp_path, method):
     app = application(tmp_path) if method == "save_into" else tmp_path / "app"
-    getattr(package_of(two_towers()), method)(app)
+    WAYS[method](package_of(two_towers()), app)
     for path, content in contents(app).items():
         if not path.endswith(".tbf"):
             (app / path).write_bytes(content.replace(b"\n", b"\r\n"))
     assert scores(app) == expected(0)
     for parent in (app, tmp_path):
         (parent / ".tf2rank-staging-old/package").mkdir(parents=True)
-    getattr(package_of(two_towers(1)), method)(app)
+    WAYS[method](package_of(two_towers(1)), app)
     assert scores(app) == expected(1)
     assert not [*tmp_path.rglob(".tf2rank-staging-*"), *app.glob("tf2rank-edited")]
 
