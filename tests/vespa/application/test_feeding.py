@@ -213,7 +213,7 @@ def test_an_update_does_not_store_the_models_default_as_the_documents_value(tmp_
     add(app, summed(price="double", created="double", stock="double", brand="tensor<float>(key{})"), details)
     given = {"price": 0.0, "created": 1700000123, "stock": -1, "brand": "unknown"}
     (tmp_path / "rows.jsonl").write_text(f'{json.dumps({"id": "a", **given})}\n{{"id": "b"}}\n')
-    from_python = tf2rank.load(app).encode_documents({name: [value, None] for name, value in given.items()}, "ab")
+    from_python = tf2rank.load(app).encode_documents({name: [value, None] for name, value in given.items()}, ["a", "b"])
     for whole, empty in (json_lines(run("encode", app, tmp_path / "rows.jsonl", "--id", "id")), from_python):
         assert whole["fields"] == {name: {"assign": value} for name, value in given.items()}
         assert empty["fields"] == {name: {"assign": None} for name in given}
