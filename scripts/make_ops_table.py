@@ -48,6 +48,7 @@ FAMILIES = {
     "features.text": "Text",
     "features.tables": "Lookup tables",
     "features": "Sparse and ragged features",
+    "scann": "Refused, with the way to do it in Vespa",
     "forests": "Decision forests",
     "boosted_trees": "Decision forests",
 }

@@ -18,7 +18,7 @@ from tf2rank.agreement.tensorflow_engine import CannotRun
 from tf2rank.errors import ConversionError
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
-CONVERT_OPTIONS = ("tags", "signature", "outputs", "query", "shapes")
+CONVERT_OPTIONS = ("tags", "signature", "outputs", "query", "shapes", "constants")
 
 
 def verify_case(folder, case, arguments):

@@ -172,6 +172,7 @@ def convert(
     inputs: Sequence[str] | None = None,
     query: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
+    constants: Mapping[str, Any] | None = None,
     max_list_length: int | None = None,
     plugins: Sequence[FilePath] | None = None,
     score: str | None = None,
@@ -217,11 +218,8 @@ def imported(saved_model: FilePath, options: Options) -> tuple[SavedModel, Impor
     from tf2rank.savedmodel import open_saved_model
 
     saved = open_saved_model(fspath(saved_model), options.tags)
-    request = Request(
-        options.signature, options.outputs, options.inputs, options.query, options.shapes, options.max_list_length
-    )
     with plugins.loaded(options.plugins):
-        return saved, import_model(saved, request)
+        return saved, import_model(saved, Request.of(options))
 
 
 def packaged(

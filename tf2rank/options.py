@@ -19,6 +19,7 @@ _Result = TypeVar("_Result")
 _KINDS: dict[str, tuple[type, str]] = {
     "signature": (str, "'serving_default'"),
     "shapes": (Mapping, "{'x': [None, 9]}"),
+    "constants": (Mapping, "{'is_training': False}"),
     "max_list_length": (int, "16"),
     "score": (str, "'y[1]'"),
     "name": (str, "'model'"),
@@ -68,6 +69,7 @@ class Options:
     shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
     max_list_length: int = DEFAULT_MAX_LIST_LENGTH
     plugins: Sequence[str] = ()
+    constants: Mapping[str, Any] = field(default_factory=dict)
 
     score: str | None = None
     precompute: bool = False
@@ -98,8 +100,8 @@ class Options:
         for key in (option.name for option in fields(Options) if option.default is False):
             if given.get(key, False) not in (True, False):
                 raise ConversionError(f"{key}= takes True or False, not {given[key]!r:.60}")
-        if not all(isinstance(name, str) for key in ("bind", "shapes") for name in given.get(key, {})):
-            raise ConversionError("bind= and shapes= take the names of inputs, as text, for their keys")
+        if not all(isinstance(name, str) for key in ("bind", "shapes", "constants") for name in given.get(key, {})):
+            raise ConversionError("bind=, shapes= and constants= take the names of inputs, as text, for their keys")
         if not all(isinstance(text, str) for text in given.get("bind", {}).values()):
             raise ConversionError("bind= takes each expression as text, also a list: '[bm25(title), attribute(price)]'")
         for key in given.keys() & {"tags", "outputs", "inputs", "query", "plugins"}:
@@ -110,6 +112,8 @@ class Options:
             given[key] = tuple(map(os.fspath, items))
         if "shapes" in given:
             given["shapes"] = {name: _sizes(name, shape) for name, shape in given["shapes"].items()}
+        if "constants" in given:
+            given["constants"] = {name: _as_json(name, value) for name, value in given["constants"].items()}
         options = Options(**given)
         if options.max_list_length < 1:
             raise ConversionError(f"the longest list must have at least 1 item, not {options.max_list_length}")
@@ -126,6 +130,17 @@ class Options:
             return Options.of(**{key: value for key, value in stored.items() if key in known})
         except (TypeError, AttributeError, ConversionError) as error:
             raise ConversionError("the options in tf2rank.json are damaged; convert the model again") from error
+
+
+def _as_json(name: str, value: Any) -> Any:
+    """A number, a truth value, a string, or nested lists or an array of them."""
+    value = value.numpy() if hasattr(value, "numpy") else value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_as_json(name, item) for item in value]
+    if not isinstance(value, bool | int | float | str | bytes):
+        raise ConversionError(f"the constant {name!r} must be a number, a string or an array, not {value!r:.60}")
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 
 def _sizes(name: str, shape: Sequence[Any]) -> tuple[int | None, ...]:

@@ -56,11 +56,18 @@ class Call:
                     waiting += [entries[len(entries) // 2 :], entries[: len(entries) // 2]]
         return found
 
+    def _is_for_all(self, given: SignatureInput, value: Any) -> bool:
+        """A query's one row, which the model broadcasts."""
+        return len(self) > 1 and not given.composite and given.shape[:1] == ("batch",) and len(value) == 1
+
     def _take(self, entries: Array, counted_entries: int) -> Call:
         column = Column(np.arange(len(self.numbers)), splits_of(self.sizes)).take_rows(entries)
         rows, sizes = column.values, self.sizes[entries]
         given = {given.name: given for given in self.signature}
-        inputs = {name: _take_entries(given[name], value, entries) for name, value in self.inputs.items()}
+        inputs = {
+            name: value if self._is_for_all(given[name], value) else _take_entries(given[name], value, entries)
+            for name, value in self.inputs.items()
+        }
         counted = self.counted[rows] & (np.arange(len(entries)) < counted_entries).repeat(sizes)
         query_ids = None if self.query_ids is None else self.query_ids[rows]
         return Call(self.signature, self.batch_size, inputs, sizes, self.numbers[rows], counted, query_ids)

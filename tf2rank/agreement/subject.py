@@ -60,8 +60,7 @@ def of_package(saved_model: Path, package: Package, folder: Path, given: dict[st
         endpoints = imported.endpoints
     except Unconvertible:
         saved = open_saved_model(saved_model, options.tags)
-        request = Request(options.signature, options.outputs, options.inputs, options.query, options.shapes)
-        endpoints = find_endpoints(saved, request)
+        endpoints = find_endpoints(saved, Request.of(options))
     _require_same_signature(package, endpoints, f"{label} was not converted from {saved_model}")
     if imported is not None:
         fresh = model.repackaged(saved, imported, package)

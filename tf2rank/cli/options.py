@@ -36,6 +36,13 @@ def _bindings(ctx: click.Context, param: click.Parameter, values: tuple[str, ...
     return {name.strip(): expression.strip() for name, _, expression in pairs} or None
 
 
+def _constants(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    pairs = [value.partition("=") for value in values]
+    if bad := [name for name, sign, _ in pairs if not name.strip() or not sign]:
+        raise click.BadParameter(f"{bad[0]!r} is not like is_training=false")
+    return {name.strip(): text for name, _, text in pairs} or None
+
+
 def _flag(name: str, help_text: str) -> Callable[[_Command], _Command]:
     return click.option(name, is_flag=True, default=None, help=help_text)
 
@@ -64,6 +71,13 @@ _OPTIONS: list[Callable[[Any], Any]] = [
         metavar="NAME=None,9",
         parse=_shapes,
         help_text="An input's shape, where the signature leaves it open. None is the batch.",
+    ),
+    _repeated(
+        "--constant",
+        "constants",
+        metavar="NAME=VALUE",
+        parse=_constants,
+        help_text="Fix an input when converting, such as is_training=false or k=10.",
     ),
     click.option("--score", metavar="OUTPUT[INDEX]", help="The number to rank by, if there are several."),
     click.option(

@@ -13,6 +13,7 @@ from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, key
 from tf2rank.datafiles.names import listed
 from tf2rank.datafiles.source import Source, is_tfrecord, masked_checksum
 from tf2rank.datafiles.spellings import Spellings
+from tf2rank.encoding import base64
 from tf2rank.encoding.interface import SignatureInput, is_listwise
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, FeatureMessage
 from tf2rank.errors import InputError
@@ -122,6 +123,8 @@ def _serialized_chunks(records: Iterable[bytes], given: SignatureInput, request:
     ids_only = replace(request, features=())
     keys = [feature.key for feature in request.features]
     first_row = 0
+    if given.base64:  # a file may hold them as the signature takes them, or bare; no bare one is valid base64
+        records = (base64.decoded(record) if base64.is_valid(record) else record for record in records)
     for batch, block in _record_blocks(records, given, request):
         layout = Layout(block.names, ids_only)
         if not first_row:
@@ -132,5 +135,6 @@ def _serialized_chunks(records: Iterable[bytes], given: SignatureInput, request:
                 )
         chunk = to_chunk(block, layout, ids_only, first_row)
         lacking = frozenset(feature.name for feature in request.features if feature.key not in block.names)
-        yield replace(chunk, values={given.name: np.array(batch, object)}, serialized=True, lacking=lacking)
+        tensor = np.array(list(map(base64.encoded, batch)) if given.base64 else batch, object)
+        yield replace(chunk, values={given.name: tensor}, serialized=True, lacking=lacking)
         first_row += block.row_count

@@ -37,6 +37,8 @@ class SignatureInput:
     parts: tuple[str, ...] = ()  # the names of a composite's tensors, if the signature takes them one by one
     is_ignored: bool = False  # the model does not read it, and its shape is not known
     gapless: bool = False  # the model reads a sparse value's positions, so in each row they must count 0, 1, 2...
+    fixed: tuple[Any, ...] | None = None  # the cells that --constant gave it. It is ignored too, but may not differ.
+    base64: bool = False  # its records are in web-safe base64
 
     # The model scores empty examples past the end of a short list: up to `list_size`, or else the batch's longest.
     pads_lists: bool = False

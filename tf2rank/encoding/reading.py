@@ -41,6 +41,9 @@ class Reader:
         self._listwise = is_listwise(interface)
         self._needed = list(dict.fromkeys(feature.source or feature.name for feature in interface.features))
         self._records = [given.name for given in interface.inputs if given.records]
+        self._fixed = [given for given in interface.inputs if given.fixed is not None]
+        of_documents = {f.source or f.name for f in interface.features if f.side != Side.QUERY}
+        self._of_query = set() if self._listwise or not of_documents else set(self._needed) - of_documents
         self._flattened = [given for given in interface.inputs if given.parts]
         self._parsers: dict[tuple[str, frozenset[str]], RecordReader] = {}
         self._not_on = {
@@ -112,6 +115,7 @@ class Reader:
         inputs = with_parts_joined(self._flattened, inputs)
         _need_known(inputs, self._inputs, "input")
         _need_all([name for name in self._needed if name not in inputs])
+        self._need_as_fixed(inputs)
 
         extent = _Extent()
         parts: list[tuple[tuple[str, ...], dict[str, Column]]] = []
@@ -122,6 +126,16 @@ class Reader:
         sizes = extent.list_sizes()
         features = {name: _for_each_row(part[name], axes, sizes) for axes, part in parts for name in part}
         return Batch(int(sizes.sum()), features, sizes)
+
+    def _need_as_fixed(self, values: Mapping[str, Any]) -> None:
+        for given in self._fixed:
+            if given.name in values:
+                cells, fixed = as_array(values[given.name], given.dtype, given.name).ravel().tolist(), given.fixed or ()
+                if cells != list(fixed) * (len(cells) // max(len(fixed), 1)):
+                    raise InputError(
+                        f"{given.name!r} was fixed at {', '.join(map(str, fixed)):.60} with --constant; leave it out, "
+                        "or convert the model again for another value"
+                    )
 
     def _read_lone(self, name: str, inputs: Mapping[str, Any]) -> Batch | None:
         records = inputs.get(name)
@@ -145,7 +159,8 @@ class Reader:
         else:
             sizes, column = _read_dense(given, value)
         for axis, size in zip(axes, sizes, strict=True):
-            extent.note(axis, size, given.name)
+            if axis != "batch" or size != 1 or given.name not in self._of_query:  # one query stands for all rows
+                extent.note(axis, size, given.name)
         if not given.records:
             return [(axes, {given.name: column})] if feature else []
         parsed = self._parser(given.name).parse(column.values.ravel(), padded=True)
@@ -198,6 +213,7 @@ class Reader:
         query, documents = self.ranking_of(query, documents)
         _need_mapping(query, "the query")
         _need_mapping(documents, "the documents")
+        self._need_as_fixed(query)
         shared: dict[str, Column] = {}
         for name, value in query.items():
             if name in documents and name not in self._records:
@@ -234,6 +250,7 @@ class Reader:
         """The features that are given with one entry for each row, and the number of rows."""
         if only is None and (batch := _as_they_are(rows, self._direct_features)):
             return batch.features, batch.row_count
+        self._need_as_fixed(rows)
         features: dict[str, Column] = {}
         extent = _Extent()
         for name, value in rows.items():

@@ -7,7 +7,8 @@ and `edge/` the treatment of strings, ids and lists.
 """
 
 from tf2rank.hir.refusal import Problem, Unconvertible
+from tf2rank.importer.remedies import import_model
 from tf2rank.importer.request import Request
-from tf2rank.importer.tensorflow.pipeline import Imported, import_model
+from tf2rank.importer.tensorflow.pipeline import Imported
 
 __all__ = ["Imported", "Problem", "Request", "Unconvertible", "import_model"]

@@ -1,9 +1,11 @@
 """What to convert."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from tf2rank.limits import DEFAULT_MAX_LIST_LENGTH
+from tf2rank.options import Options
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,8 @@ class Request:
     query: Sequence[str] = ()
     shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
     max_list_length: int = DEFAULT_MAX_LIST_LENGTH
+    constants: Mapping[str, Any] = field(default_factory=dict)  # inputs to fix, each with its value as JSON
+
+    @staticmethod
+    def of(options: Options) -> "Request":
+        return Request(**{option.name: getattr(options, option.name) for option in fields(Request)})

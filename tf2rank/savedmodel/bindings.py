@@ -23,6 +23,8 @@ _FILLING_OPS = (
     "AssignVariableOp",
     "LookupTableImport",
     "LookupTableImportV2",
+    "TFRA>CuckooHashTableImport",
+    "TFRA>HkvHashTableImport",
     "BoostedTreesDeserializeEnsemble",
     "BoostedTreesQuantileStreamResourceDeserialize",
 )

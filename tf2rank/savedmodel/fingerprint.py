@@ -2,6 +2,7 @@
 
 import hashlib
 
+from tf2rank.savedmodel import table_files
 from tf2rank.savedmodel.model import SavedModel
 
 _DIGITS = 16
@@ -11,6 +12,7 @@ def fingerprint(saved: SavedModel) -> str:
     """Of the graph, the assets and the checkpoint's index, which has a checksum of every weight."""
     graphs = sorted(saved.folder.glob("saved_model.pb*"))
     assets = [*sorted(saved.folder.glob("assets/**/*")), *sorted(saved.assets.values())]
+    assets += sorted(saved.folder.glob(f"variables/{table_files.FOLDER}/*"))
     # A frozen graph may lie in a file of any name.
     digest = hashlib.sha256(b"" if graphs else saved._meta_graph.SerializeToString(deterministic=True))
     for path in dict.fromkeys(path.resolve() for path in [*graphs, *saved.folder.glob("variables/*.index"), *assets]):

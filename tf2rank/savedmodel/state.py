@@ -12,6 +12,7 @@ from tf2rank.savedmodel.checkpoint import Checkpoint
 from tf2rank.savedmodel.dtypes import Array
 from tf2rank.savedmodel.graph import Body, GraphNode
 from tf2rank.savedmodel.protos import Message
+from tf2rank.savedmodel.table_files import read_table_files
 
 _VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 _DENSE_TABLE_OPS = ("MutableDenseHashTable", "MutableDenseHashTableV2")
@@ -53,8 +54,13 @@ class StoredState:
         return list(map(self._read, self._binding(name))) if name in self._graph.nodes else []
 
     def table(self, name: str) -> tuple[Array, Array] | None:
-        binding = self._binding(name) if name in self._graph.nodes else ()
-        if len(binding) != 2 or "Table" not in self._graph.nodes[name].op:
+        if name not in self._graph.nodes or "Table" not in self._graph.nodes[name].op:
+            return None
+        binding = self._binding(name)
+        is_in_checkpoint = binding and binding[0].key in self._checkpoint
+        if not is_in_checkpoint and (from_files := read_table_files(self._prefix.parent, self._graph.nodes[name])):
+            return from_files
+        if len(binding) != 2:
             return None
         keys, values = map(self._read, binding)
         if not keys.ndim or keys.shape[:1] != values.shape[:1]:

@@ -116,3 +116,10 @@ def test_to_number(dtype):
             lambda text=text: (text, apply("to_number", fixed([text]), dtype=dtype)),
             lambda text=text: (text, tf.strings.to_number([[text]], dtype).numpy().tolist()),
         )
+
+
+@examples(300)
+@given(st.text("aQ_-=+ \n", max_size=9), st.binary(max_size=5), st.booleans())
+def test_base64(text, data, pad):
+    assert_agree(lambda: apply_to_each("decode_base64", [text.encode()]), lambda: [tf.io.decode_base64(text).numpy()])
+    assert apply_to_each("encode_base64", [data], pad=pad) == [tf.io.encode_base64(data, pad).numpy()]

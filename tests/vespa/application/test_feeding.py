@@ -218,7 +218,7 @@ def test_an_update_does_not_store_the_models_default_as_the_documents_value(tmp_
         assert whole["fields"] == {name: {"assign": value} for name, value in given.items()}
         assert empty["fields"] == {name: {"assign": None} for name in given}
     with pytest.warns(UserWarning, match="leave out"), pytest.warns(UserWarning, match="empty brand"):
-        assert tf2rank.load(app).encode_documents({"brand": [""]}, "a")[0]["fields"] == {"brand": {"assign": ""}}
+        assert tf2rank.load(app).encode_documents({"brand": [""]}, ["a"])[0]["fields"] == {"brand": {"assign": ""}}
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet", "npz"])

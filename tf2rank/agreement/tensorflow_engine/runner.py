@@ -22,7 +22,13 @@ from tf2rank.savedmodel import SavedModel
 
 _NO_KERNEL = re.compile("No OpKernel|No registered|not registered|NodeDef")
 _LONGEST_MESSAGE = 400
-_FOREST_LIBRARIES = ("ydf_tf", "tensorflow_decision_forests")
+
+# By the names of their ops: the package to install, and the modules that register them.
+_LIBRARIES = {
+    "SimpleML.*": ("ydf-tf", "ydf_tf", "tensorflow_decision_forests"),
+    "TFRA>.*": ("tensorflow-recommenders-addons", "tensorflow_recommenders_addons.dynamic_embedding"),
+    "TFText>.*|FastBert.*|.*WithOffsets(V2)?|(CaseFold|Normalize)UTF8": ("tensorflow-text", "tensorflow_text"),
+}
 
 
 class CannotRun(SetupError):
@@ -147,13 +153,14 @@ class Runner:
         return location
 
     def _require_ops(self, ops: set[str]) -> None:
-        for library in _FOREST_LIBRARIES:
-            if any(op.startswith("SimpleML") and not _is_registered(op) for op in ops):
-                with suppress(Exception):  # it fails in many ways beside a TensorFlow that it was not built for
-                    import_module(library)
+        for pattern, (_, *modules) in _LIBRARIES.items():
+            for module in modules:
+                if any(re.fullmatch(pattern, op) and not _is_registered(op) for op in ops):
+                    with suppress(Exception):  # it fails in many ways beside a TensorFlow that it was not built for
+                        import_module(module)
         if unknown := sorted(op for op in ops if not _is_registered(op)):
-            is_forest = all(op.startswith("SimpleML") for op in unknown)
-            remedy = "Install ydf-tf" if is_forest else "Load the kernel with --op-library FILE.so"
+            packages = [names[0] for key, names in _LIBRARIES.items() if any(re.fullmatch(key, op) for op in unknown)]
+            remedy = f"Install {' and '.join(packages)}" if packages else "Load the kernel with --op-library FILE.so"
             raise self._cannot_run(f"it does not have the op {', '.join(unknown)}", f"{remedy}, or compare")
 
     def _differentiate(self, output: str, of: Sequence[str]) -> tuple[str, dict[str, str]]:
@@ -178,7 +185,8 @@ class Runner:
         feeds = loading.asset_feeds(self._saved) | self._captured
         for source in self._sources:
             dtype = self._tf.as_dtype(source.dtype).as_numpy_dtype
-            feeds.update(zip(self._fed[source.name], _components(source, inputs.get(source.name), dtype), strict=False))
+            value = inputs.get(source.name) if source.value is None else _for_all_rows(source, self._sources, inputs)
+            feeds.update(zip(self._fed[source.name], _components(source, value, dtype), strict=False))
         return {name: value for name, value in feeds.items() if node_of(name) in self._present}
 
     def _run(self, fetches: Mapping[str, Any], feeds: Mapping[Any, Any]) -> dict[str, Array]:
@@ -225,6 +233,18 @@ def _brief(error: Exception) -> str:
         r"(?s)^.*(\nNode: '[^\n]*'\n|<stack traces unavailable>)|\n\s*\[\[.*|Original stack trace.*", "", text
     )
     return " ".join(re.sub(r"\{\{function_node [^}]*}}|Graph execution error:", "", text).split())[:_LONGEST_MESSAGE]
+
+
+def _for_all_rows(fixed: Source, sources: Sequence[Source], inputs: Mapping[str, Any]) -> Array:
+    """A constant's value, with each open axis as long as the other inputs have it."""
+    assert fixed.value is not None
+    sizes = dict(enumerate(fixed.value.shape))
+    for source in (source for source in sources if source.name in inputs and source.value is None):
+        value = inputs[source.name]
+        shape = value[2] if source.composite == "sparse" else [len(value)] if source.composite else np.shape(value)
+        for axis, (ours, theirs, size) in enumerate(zip(fixed.shape or (), source.shape or (), shape, strict=False)):
+            sizes[axis] = max(sizes[axis], size) if ours is None and theirs is None else sizes[axis]
+    return np.broadcast_to(fixed.value, list(sizes.values()))
 
 
 def _components(source: Source, value: Any, dtype: Any) -> list[Any]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tf2rank.encoding import base64
 from tf2rank.encoding.arrays import as_array
+from tf2rank.encoding.column import OBJECT, each
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.encoding.records.compiled import CompiledParser
 from tf2rank.encoding.records.layout import Parsed
@@ -32,6 +34,8 @@ class RecordReader:
 
     def parse(self, records: Array, padded: bool = False) -> Parsed:
         """The records are a caller's array with one axis. For `padded`, see `Parser.parse`."""
+        if self._given.base64:
+            records = each(base64.decoded, as_array(records, "string", self._given.name), OBJECT)
         if self._compiled and (parsed := self._compiled.parse(np.ascontiguousarray(records), padded)):
             return parsed
         strings = as_array(records, "string", self._given.name)

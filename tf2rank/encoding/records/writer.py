@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tf2rank.encoding import base64
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.encoding.records.layout import outer_and_inner
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, serialized_feature
@@ -38,7 +39,7 @@ def write_record(given: SignatureInput, values: Values, rows: range, listwise: b
                 cells = [b"" if frame is None else serialized_feature(feature.dtype, frame) for frame in frames]
                 record.feature_lists.feature[feature.key] = FeatureList(feature=cells).SerializeToString()
     serialized: bytes = record.SerializeToString(deterministic=True)
-    return serialized
+    return base64.encoded(serialized) if given.base64 else serialized
 
 
 def _frames(feature: Feature, cells: list[Any] | None) -> list[list[Any] | None]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2rank.encoding import base64
 from tf2rank.encoding.column import DTYPES, INTEGERS, OBJECT, each
 from tf2rank.encoding.interface import Step
 from tf2rank.encoding.steps.kinds import Prepared, Text, as_bytes, kind, need, need_dtype, one_of, pointwise, whole
@@ -49,6 +50,16 @@ def _change_case(
 @kind("strip", pointwise=True)
 def strip(x: Step) -> Prepared:
     return of_each_string("string", bytes.strip, x)
+
+
+@kind("decode_base64", pointwise=True)
+def decode_base64(x: Step) -> Prepared:
+    return of_each_string("string", base64.decoded, x)
+
+
+@kind("encode_base64", pointwise=True)
+def encode_base64(x: Step, *, pad: bool = False) -> Prepared:
+    return of_each_string("string", partial(base64.encoded, pad=pad), x)
 
 
 @kind("length", pointwise=True)

@@ -1,13 +1,15 @@
 """The tensors that go in and come out: the signature's, as the user has narrowed, shaped or replaced them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tf2rank.errors import ConversionError
+from tf2rank.importer.constants import constant_value
 from tf2rank.importer.request import Request
 from tf2rank.importer.tensorflow.composites import find_flattened
 from tf2rank.importer.tensorflow.tensor_names import Location, locate
+from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel, Signature, TensorInfo, TensorRef
 
 Shape = tuple[int | None, ...]
@@ -23,6 +25,7 @@ class Source:
     tensors: tuple[tuple[str, int], ...]
     composite: Literal["sparse", "ragged"] | None = None
     parts: tuple[str, ...] = ()  # the names of its tensors, if the signature takes them one by one
+    value: Array | None = field(default=None, compare=False)  # if --constant fixes it
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,11 @@ def find_endpoints(saved: SavedModel, request: Request) -> Endpoints:
     sources = _signature_sources(saved, inputs)
     ends = [sink.location for sink in sinks]
     sources += [_cut(name, locate(saved, name, ends)) for name in dict.fromkeys(request.inputs) if name not in inputs]
-    if unknown := [name for name in request.shapes if name not in {source.name for source in sources}]:
-        names = ", ".join(repr(source.name) for source in sources)
-        raise ConversionError(f"--shape names {unknown[0]!r}, which is no input. The inputs are {names}.")
-    shaped = tuple(_shaped(source, request.shapes.get(source.name)) for source in sources)
+    for option, named in (("--shape", request.shapes), ("--constant", request.constants)):
+        if unknown := [name for name in named if name not in {source.name for source in sources}]:
+            names = ", ".join(repr(source.name) for source in sources)
+            raise ConversionError(f"{option} names {unknown[0]!r}, which is no input. The inputs are {names}.")
+    shaped = tuple(_fixed(_shaped(source, request.shapes.get(source.name)), request) for source in sources)
     return Endpoints(signature.name if signature else None, shaped, tuple(sinks))
 
 
@@ -120,6 +124,16 @@ def _shaped(source: Source, given: Sequence[int | None] | None) -> Source:
     if declared and not _is_compatible(declared, shape):
         raise ConversionError(f"the shape {list(given)} does not fit {source.name!r}, which takes {list(declared)}.")
     return replace(source, shape=shape)
+
+
+def _fixed(source: Source, request: Request) -> Source:
+    if source.name not in request.constants:
+        return source
+    if source.composite:
+        raise ConversionError(f"--constant fixes only dense inputs, and {source.name!r} is {source.composite}.")
+    value = constant_value(source.name, request.constants[source.name], source.dtype, source.shape)
+    is_one_row = source.shape and value.shape == tuple(size or 1 for size in source.shape)
+    return replace(source, value=value, shape=source.shape if is_one_row else value.shape)
 
 
 def _is_compatible(left: Shape, right: Shape) -> bool:

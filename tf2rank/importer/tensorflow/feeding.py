@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from tf2rank.encoding import interface
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.hir.axes import Axis, RowPart, dims_of
+from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import plain_axes, require_small
 from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.values import Computed, Failed, Value, cell_of
+from tf2rank.hir.values import Computed, Failed, Value, cell_of, known
 from tf2rank.importer.tensorflow import ops
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Source
 from tf2rank.importer.tensorflow.rows import RowAxes
 from tf2rank.importer.tensorflow.sparse import ragged_components, sparse_components
-from tf2rank.ir.nodes import Side, originating_in
+from tf2rank.ir.nodes import Number, Side, originating_in
+from tf2rank.ir.tensor import Array
 
 
 def feed(context: Context, source: Source, row_axes: RowAxes) -> None:
@@ -25,7 +27,12 @@ def feed(context: Context, source: Source, row_axes: RowAxes) -> None:
     values: list[Value]
     try:
         with originating_in(source.name):
-            values = _listed(context, source, rows, side) if source.composite else [_dense(context, source, rows, side)]
+            if source.value is not None:
+                values = [_fixed(context, source, source.value, rows)]
+            elif source.composite:
+                values = _listed(context, source, rows, side)
+            else:
+                values = [_dense(context, source, rows, side)]
     except Refusal as refusal:
         values = [Failed(Problem(source.name, "Placeholder", str(refusal)))] * len(source.tensors)
         context.inputs[source.name] = SignatureInput(source.name, source.dtype, (), is_ignored=True)
@@ -42,6 +49,15 @@ def _axes(source: Source, rows: Mapping[int, RowPart], shape: tuple[int | None, 
     sizes = [1 if axis in rows or size is None else size for axis, size in enumerate(shape)]
     require_small(sizes)
     return tuple((rows[axis],) if axis in rows else parts for axis, parts in enumerate(plain_axes(sizes)))
+
+
+def _fixed(context: Context, source: Source, value: Array, rows: Mapping[int, RowPart]) -> Value:
+    cells = tuple(value.ravel().tolist())
+    context.inputs[source.name] = SignatureInput(source.name, source.dtype, (), is_ignored=True, fixed=cells)
+    if None not in (source.shape or ()):
+        return known(value, source.dtype)
+    template = Computed(Number(0), _axes(source, rows, source.shape or ()), source.dtype)
+    return broadcast_to(known(value, source.dtype), template.shape)
 
 
 def _dense(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> Computed:

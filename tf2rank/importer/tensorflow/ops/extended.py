@@ -24,6 +24,7 @@ from tf2rank.importer.tensorflow.ops import (  # noqa: F401
     reductions,
     reordering,
     resizing,
+    scann,
     scatters,
     segments,
     shapes,

@@ -85,6 +85,8 @@ class _Records:
 def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
     serialized, context = op[0], op.frame.context
     step = exact_step(serialized.node, "string") if isinstance(serialized, Computed) else None
+    if is_base64 := step is not None and step.op == "decode_base64" and step.operands[0].op == "feature":
+        step = step and step.operands[0]
     if not isinstance(serialized, Computed) or step is None or step.op not in ("feature", LIST_PART) or step.width > 1:
         raise Refusal("it parses something other than an input of the signature. Pass the records straight to it.")
     if step.op == LIST_PART:
@@ -92,9 +94,9 @@ def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
         return _Records(op, source, part, serialized.axes, Side.QUERY if part == "context" else None)
     source = step.options["name"]
     given = context.inputs.get(source)
-    if given is None or given.records not in (None, record_format):
+    if given is None or (given.records, given.base64) not in ((None, False), (record_format, is_base64)):
         raise Refusal("it parses records that lie inside other records. Export a signature that takes them directly.")
-    context.inputs[source] = replace(given, records=record_format)
+    context.inputs[source] = replace(given, records=record_format, base64=is_base64)
     return _Records(op, source, part, serialized.axes, Side.QUERY if serialized.node.side == Side.QUERY else None)
 
 

@@ -23,6 +23,7 @@ from tf2rank.importer.tensorflow.walker import attempt, lowered
 from tf2rank.ir.tensor import Array
 from tf2rank.lowering.pointwise import in_encoder
 from tf2rank.lowering.recover import exact_step
+from tf2rank.savedmodel.bindings import called_function
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 _MOST_KEYS_SCANNED = 4096
@@ -47,9 +48,14 @@ class _Table(Resource):
 
 
 _KINDS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
+_FILLING = ("InitializeTable", "LookupTableImport")  # how the names of such ops start
+
+# The dynamic embeddings of Recommenders Addons, which are mutable tables of vectors under other names.
+_DYNAMIC = ("TFRA>CuckooHashTable", "TFRA>HkvHashTable")
 
 
 @lowers(*_KINDS, *(f"{kind}V2" for kind in _KINDS), *(f"Anonymous{kind}" for kind in _KINDS))
+@lowers(*(f"{kind}OfTensors" for kind in _DYNAMIC))
 def table(op: Op) -> Value:
     unused = [op.array(index) for index in range(len(op.inputs))]
     dtypes = {name: op.attrs[name] for name in ("key_dtype", "value_dtype")}
@@ -58,16 +64,23 @@ def table(op: Op) -> Value:
     return resource(op, _Table(op.path, op.type, **dtypes, unused_keys=unused))
 
 
+def _is_immutable(table: _Table) -> bool:
+    """Such a table keeps what first fills it, so filling it on every call is no state."""
+    return table.op in ("HashTable", "HashTableV2", "AnonymousHashTable")
+
+
 def _initialise(op: Op, read: Callable[[Op, _Table], Vocabulary]) -> Work[Outputs]:
     """Note how to fill the table. It is filled only if an output reads it."""
     handle = yield op.inputs[0]
     if not isinstance(handle, _Table):
         return handle
-    if not op.frame.context.is_initialising and op.type.startswith("LookupTable"):
+    if not op.frame.context.is_initialising and not _is_immutable(handle):
         op.frame.context.written[handle.name] = (op.path, op.type)
         raise Refusal(STATEFUL)
 
     earlier = handle.contents
+    if earlier is not None and not op.frame.context.is_initialising:
+        return []
 
     def fill() -> Work[Outputs]:
         inputs = []
@@ -94,6 +107,7 @@ def _initialise(op: Op, read: Callable[[Op, _Table], Vocabulary]) -> Work[Output
     "LookupTableImportV2",
     "LookupTableInsert",
     "LookupTableInsertV2",
+    *(f"{kind}{how}" for kind in _DYNAMIC for how in ("Import", "Insert")),
 )
 def from_tensors(op: Op) -> Work[Outputs]:
     return (yield from _initialise(op, lambda given, table: _vocabulary(table, given.array(1), given.array(2))))
@@ -151,12 +165,38 @@ def _read_file(op: Op, table: _Table) -> Vocabulary:
     )
 
 
+def _run_fillers(op: Op) -> Work[None]:
+    """Evaluate the nodes of the signature that fill tables. Other effects wait until the outputs are done."""
+    context, functions = op.frame.context, op.frame.context.saved.functions
+    frames = [frame for frame in dict.fromkeys(begun.frame for begun in context.ops) if frame.body.name]
+    waiting = [(frame, name) for frame in frames for name in frame.body.nodes]
+    if not op.frame.body.name:
+        waiting.append((op.frame, op.path.removeprefix(op.frame.prefix)))
+    seen = set(waiting)
+    while waiting:
+        frame, name = waiting.pop()
+        node = frame.body.nodes[name]
+        earlier = (*node.controls, *(tensor.node for tensor in node.inputs))
+        more = [(frame, other) for other in earlier if other in frame.body.nodes]
+        if node.op.startswith(_FILLING):
+            yield frame.node(name)
+        elif (callee := called_function(node, functions)) and not any(
+            f.prefix == f"{frame.prefix}{name}/" for f in frames
+        ):
+            inner = frame.inner(callee, frame.prefix + name, list(map(frame.tensor, node.inputs)), None)
+            more += [(inner, name) for name in inner.body.nodes]
+        waiting += [each for each in more if each not in seen]
+        seen.update(more)
+
+
 def _contents(op: Op) -> Work[Value]:
     table = yield op.inputs[0]
     if not isinstance(table, _Table):
         return table
     context = op.frame.context
     context.read.add(table.name)
+    if table.contents is None and _is_immutable(table):
+        yield from _run_fillers(op)
     if table.contents is None:
         stored = context.saved.stored_table(table.name) if table.name in context.saved.graph.nodes else None
         if stored is None:
@@ -165,13 +205,13 @@ def _contents(op: Op) -> Work[Value]:
     return (yield table.contents)
 
 
-@controls("LookupTableSize", "LookupTableSizeV2")
+@controls("LookupTableSize", "LookupTableSizeV2", *(f"{kind}Size" for kind in _DYNAMIC))
 def size(op: Op) -> Work[Outputs]:
     found = yield from _contents(op)
     return known(len(set(found.keys.array.tolist())), "int64") if isinstance(found, Vocabulary) else found
 
 
-@controls("LookupTableFind", "LookupTableFindV2")
+@controls("LookupTableFind", "LookupTableFindV2", *(f"{kind}Find" for kind in _DYNAMIC))
 def find(op: Op) -> Work[Outputs]:
     inputs = [(yield from _contents(op)), (yield op.inputs[1]), (yield op.inputs[2])]
     return lowered(op.with_inputs(inputs), _find)

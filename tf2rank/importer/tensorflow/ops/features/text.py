@@ -47,6 +47,8 @@ _POINTWISE: dict[str, tuple[str, dict[str, str]]] = {
     "StringLower": ("lower", {"encoding": "encoding"}),
     "StringUpper": ("upper", {"encoding": "encoding"}),
     "StringStrip": ("strip", {}),
+    "DecodeBase64": ("decode_base64", {}),
+    "EncodeBase64": ("encode_base64", {"pad": "pad"}),
     "StringLength": ("length", {"unit": "unit"}),
     "StringJoin": ("join", {"separator": "separator"}),
     "StringToNumber": ("to_number", {"dtype": "out_type"}),
