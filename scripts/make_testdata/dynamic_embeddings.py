@@ -16,7 +16,8 @@ from .recording import make
 IDS = np.array([-5, 1, 2, 7, 10**17 + 1, 10**17 + 2])
 
 
-@recipe("features", query=["user"])
+# The restore op reads the files of a FileSystemSaver, while `tf.saved_model.load` leaves that table empty.
+@recipe("features", query=["user"], loaded_as_served=True)
 def dynamic_embeddings(rng):
     """Dynamic embeddings of Recommenders Addons: one in two shards, and one that a FileSystemSaver stores."""
     layers, zeros = dynamic_embedding.keras.layers, tf.keras.initializers.Zeros()

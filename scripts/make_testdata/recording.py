@@ -45,7 +45,8 @@ def make(recipe, folder):
 
 
 def answers(inputs, case):
-    if any(graph.HasField("object_graph_def") for graph in loader_impl.parse_saved_model(SAVED).meta_graphs):
+    has_objects = any(graph.HasField("object_graph_def") for graph in loader_impl.parse_saved_model(SAVED).meta_graphs)
+    if has_objects and not case.get("loaded_as_served"):
         model = tf.saved_model.load(SAVED, case["tags"])
         outputs = model.signatures[case["signature"]](**{name: tf.constant(value) for name, value in inputs.items()})
         outputs = {name: value.numpy() for name, value in outputs.items()}
