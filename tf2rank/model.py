@@ -190,6 +190,8 @@ def convert(
     phase: Literal["first", "second", "global"] | None = None,
     first_phase: str | None = None,
     cloud: bool = False,
+    label_fields: bool = False,
+    bfloat16: bool = False,
     strict: bool = False,
 ) -> Model:
     """Convert a SavedModel, a Keras model or a tf.Module.

@@ -74,6 +74,8 @@ class Options:
     score: str | None = None
     precompute: bool = False
     explain: bool = False
+    label_fields: bool = False
+    bfloat16: bool = False
 
     name: str = "model"
     bind: Mapping[str, str] = field(default_factory=dict)

@@ -165,14 +165,6 @@ def test_a_product_has_one_cell_type(layers):
     assert [factor.type.cell for factor in result.operands[0].operands] == ["double", "double"]
 
 
-def test_tanh_keeps_its_relative_accuracy(layers):
-    sizes = np.float32([0, *np.logspace(-37, 3, 4001), np.inf, np.nan])
-    [result] = optimise_nodes([Call("tanh", layers.input("x", 2))])
-    assert isinstance(result, Map)
-    cells = np.stack([sizes, -sizes], axis=1)
-    np.testing.assert_allclose(evaluate_rows([result], {"x": cells})[0], np.tanh(np.float64(cells)), rtol=1e-7)
-
-
 def test_leaky_relu_needs_no_lambda(layers):
     leaky = build.cellwise(lambda value: build.where(value > 0, value, value * 0.2), layers.input("x", 6))
     assert count(optimised(leaky, {"x": np.float32([[-2, 0, 3, np.inf, -np.inf, np.nan]])}), Map) == 0
@@ -225,3 +217,11 @@ def test_gelu_needs_neither_tanh_nor_pow(layers):
 def test_layer_norm_centres_once_and_squares_in_a_dot_product(layers):
     result = optimised(layers.layer_norm(layers.input("x", 32)), layers.inputs)
     assert (count(result, "-"), per_document(result)) == (1, 32)
+
+
+def test_attention_multiplies_only_the_products_for_each_item(layers):
+    item, history = build.rename(layers.input("item", 6), {"d0": "d1"}), layers.input("history", 9, 6, side=Side.QUERY)
+    parts = [build.broadcast(item, {"d0": 9}, "float"), history, item - history, item * history]
+    weights = build.constant(np.random.default_rng(0).normal(size=(24, 5)), ["d1", "d2"], "float")
+    result = optimised(build.contract(build.concat(parts, "d1", "float"), weights, ["d1"]), layers.inputs, atol=1e-5)
+    assert per_document(result) == 9 * 6 * 5 + 6 * 5

@@ -37,6 +37,9 @@ class Outcome:
 
     _rows_on_edges: int | None = field(compare=False)  # drawn there on purpose; None if the rows are the user's
 
+    # The package stores rounded tables or vectors, so the errors and the order are also what that costs.
+    stores_bfloat16: bool = field(default=False, kw_only=True)
+
     @property
     def verdict(self) -> Literal["agree", "differ", "inconclusive"]:
         if self.has_differences or (self.strict and self.warnings):

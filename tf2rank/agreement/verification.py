@@ -107,8 +107,9 @@ def verify(
         edits += changed_roles(subject.package, subject.fresh) if subject.fresh else ()
         stack.enter_context(np.errstate(all="ignore"))  # drawn rows may overflow
         dtypes = {output.name: output.dtype for output in subject.package.interface.outputs}
+        stored = "bfloat16" if subject.options.bfloat16 and subject.package.stores_bfloat16 else None
         tolerances = {
-            sink.name: Tolerance(precision_of(subject.saved, sink.location, dtypes[sink.name]), rtol, atol)
+            sink.name: Tolerance(stored or precision_of(subject.saved, sink.location, dtypes[sink.name]), rtol, atol)
             for sink in subject.endpoints.sinks
         }
         if op_libraries and expected is None:
@@ -153,6 +154,7 @@ def verify(
         edits=[*edits, *outcome.edits],
         warnings=noticed,
         strict=strict,
+        stores_bfloat16=stored is not None,
         _rows_on_edges=source.sampler.rows_on_edges if is_drawn else None,
         _scores=comparison.scores,
         _package=subject.package,

@@ -52,7 +52,14 @@ def facts(report: Outcome) -> dict[str, str]:
         "Against": report.reference,
         "Rows": report.row_source,
         **({"Reached": reached(report)} if report.coverage else {}),
+        **({"bfloat16": _cost_of_bfloat16(report)} if report.stores_bfloat16 else {}),
     }
+
+
+def _cost_of_bfloat16(report: Outcome) -> str:
+    error = max((output.max_absolute_error for output in report.outputs), default=0)
+    order = f" and {counted(report.ranking.swaps, 'swapped pair')}" if report.ranking else ""
+    return f"costs errors of up to {error:.2g}{order}; the tolerance is that of bfloat16"
 
 
 def reached(report: Outcome) -> str:

@@ -116,6 +116,9 @@ class Field:
     # An integer that a double cannot hold is rounded, because that cannot change the result. Otherwise it is an error.
     approximate: bool = False
 
+    # A bag that is stored as a tensor, which Vespa reads in place, and not as a weighted set.
+    as_tensor: bool = False
+
 
 @dataclass(frozen=True, eq=False)
 class Output:

@@ -156,6 +156,13 @@ def concat(parts: Sequence[Node], dimension: str, cell: CellType) -> Node:
     return balanced(tensors, lambda left, right: Concat(left, right, dimension))
 
 
+def stacked(parts: list[Node], sizes: Mapping[str, int], cell: CellType) -> Node:
+    """The parts, in row-major order, along new dimensions."""
+    for name, size in reversed(list(sizes.items())):
+        parts = [concat(parts[start : start + size], name, cell) for start in range(0, len(parts), size)]
+    return parts[0]
+
+
 def view(source: Node, sizes: Mapping[str, int], address: Callable[[dict[str, Node]], Mapping[str, Node]]) -> Node:
     """Rearrange cells: reshape, slice, tile and the like.
 

@@ -1,6 +1,6 @@
 """The optimiser: which rules run, in which order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tf2rank.encoding.interface import Field, Interface
@@ -8,13 +8,14 @@ from tf2rank.ir.nodes import Input, Node, Rename
 from tf2rank.ir.program import Program
 from tf2rank.ir.walk import postorder, substitute
 from tf2rank.passes.patterns import keeps_order
-from tf2rank.passes.rewrite import rewrite
+from tf2rank.passes.rewrite import Rules, rewrite
 from tf2rank.passes.rules import (
     activations,
     affine,
     broadcasts,
     casts,
     constants,
+    gathers,
     identities,
     layout,
     lookups,
@@ -25,6 +26,8 @@ from tf2rank.passes.rules import (
     split,
     views,
 )
+from tf2rank.passes.shared_tables import with_shared_tables
+from tf2rank.passes.sparse_vectors import with_sparse_vectors
 from tf2rank.passes.trees import seal_trees, unseal_trees
 from tf2rank.passes.values import FieldInput
 
@@ -32,14 +35,23 @@ _SIMPLIFY = constants.FOLD + identities.RULES + casts.RULES + broadcasts.RULES +
 _LIFT = renames.LIFT + views.LIFT
 
 # Each stage starts with a fresh count of what is shared.
-_STAGES = (
-    _SIMPLIFY,
-    _SIMPLIFY + _LIFT,  # leaves nothing between a product, its bias and its scale
+_STAGES: tuple[Rules | Callable[[Sequence[Node], Sequence[Node]], list[Node]], ...] = (
+    _SIMPLIFY + gathers.POOL,
+    _SIMPLIFY + gathers.EXPAND + _LIFT,  # leaves nothing between a product, its bias and its scale
     _SIMPLIFY + activations.SIMPLIFY + selects.RULES + affine.RULES + regroup.RULES,
-    _SIMPLIFY + split.RULES + lookups.RULES + scalars.RULES + affine.RULES + regroup.RULES,
-    _SIMPLIFY + _LIFT + layout.RULES,
+    with_sparse_vectors,
+    _SIMPLIFY + split.RULES + lookups.RULES + gathers.ALONG_LABELS + scalars.RULES + affine.RULES + regroup.RULES,
+    _SIMPLIFY + _LIFT + layout.RULES + lookups.LEFT_OVER,
     constants.FOLD_LARGER + _SIMPLIFY + renames.SINK + activations.FAST_FORMS,
+    with_shared_tables,
 )
+
+
+def _through_stages(roots: Sequence[Node], kept: Sequence[Node] = ()) -> list[Node]:
+    current = list(roots)
+    for stage in _STAGES:
+        current = rewrite(current, stage, kept) if isinstance(stage, Rules) else stage(current, kept)
+    return current
 
 
 def optimise(program: Program, interface: Interface | None = None) -> Program:
@@ -58,19 +70,13 @@ def optimise_nodes(roots: Sequence[Node], fields: Sequence[Field] = ()) -> list[
     dtypes = {field.name: field.step.dtype for field in fields}
     inputs = [node for node in postorder(current) if isinstance(node, Input) and node.name in dtypes]
     typed: dict[Node, Node] = {node: FieldInput(node, dtypes[node.name]) for node in inputs}
-    current = substitute(current, typed)
-    for rules in _STAGES:
-        current = rewrite(current, rules)
+    current = _through_stages(substitute(current, typed))
     return unseal_trees(substitute(current, {new: old for old, new in typed.items()}))
 
 
 def optimise_beside(roots: Sequence[Node], finished: Sequence[Node]) -> list[Node]:
     """Optimise more roots. They use the nodes of finished ones where they can, and leave those as they are."""
-    current = seal_trees(roots)
-    kept = postorder(seal_trees(finished))
-    for rules in _STAGES:
-        current = rewrite(current, rules, kept)
-    return unseal_trees(current)
+    return unseal_trees(_through_stages(seal_trees(roots), postorder(seal_trees(finished))))
 
 
 def _unrenamed(result: Node) -> Node:

@@ -219,3 +219,17 @@ def test_files_outside_the_assets_are_not_read(model, tmp_path):
     graph.write_text(graph.read_text().replace('"forest_"', '"../../forest_"'))
     with pytest.raises(tf2rank.Error, match="leads outside"):
         tf2rank.convert(saved)
+
+
+def test_many_tests_of_categories_become_bit_masks(tmp_path, vespa):
+    model, _ = trained("squared error", num_trees=40, early_stopping="NONE")
+    rows, matrices = probes(model)
+    saved = save_forest(model, tmp_path / "saved")
+    tf2rank.convert(saved).save(tmp_path / "app")
+    assert any("ldexp" in path.read_text() for path in (tmp_path / "app").rglob("*.profile"))
+    expected = model.predict(rows)[:, None]
+    np.testing.assert_allclose(tf2rank.load(tmp_path / "app")(matrices)["scores"], expected, rtol=1e-5, atol=1e-6)
+    some = {name: matrix[:300] for name, matrix in matrices.items()}
+    assert tf2rank.verify(
+        saved, package=tmp_path / "app", engine="vespa", inputs=some, expected={"scores": expected[:300]}, rows=300
+    )

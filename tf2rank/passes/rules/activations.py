@@ -13,9 +13,6 @@ SIMPLIFY, FAST_FORMS = Rules(), Rules()
 # knows it by this name, and gives a tie to the second line.
 BRANCH = "branch"
 
-# Below this tanh(v) is v to within a tenth of a float's precision. From here up, so is the formula in doubles.
-_TANH_IS_LINEAR_BELOW = 1e-4
-
 
 @SIMPLIFY.on(Call)
 def small_power(node: Call, context: Context) -> Node | None:
@@ -71,16 +68,6 @@ def mean_as_dot_product(node: Reduce, context: Context) -> Node | None:
 def negation_as_product(node: Call, context: Context) -> Node | None:
     """Arithmetic with a number is vectorised, and -x is a call for each cell."""
     return node.operands[0] * -1 if node.function == "neg" and node.type.dimensions else None
-
-
-@FAST_FORMS.on(Call)
-def tanh_through_sigmoid(node: Call, context: Context) -> Node | None:
-    """The C library's tanh takes almost three times as long as its exp."""
-    if node.function != "tanh" or node.type.cell != "float" or context.exact:
-        return None
-    value = Parameter(0)
-    is_tiny = Call("fabs", value) < _TANH_IS_LINEAR_BELOW
-    return Map(node.operands, If(is_tiny, value, Call("sigmoid", value * 2) * 2 - 1))
 
 
 @FAST_FORMS.on(Map, Call)

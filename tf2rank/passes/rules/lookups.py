@@ -9,8 +9,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tf2rank.evaluator import fold
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Call, Cast, Constant, If, Node, Number, Reduce, Rename, Side, Slice, originating_in
+from tf2rank.ir.nodes import (
+    Call,
+    Cast,
+    Constant,
+    If,
+    Map,
+    Node,
+    Number,
+    Parameter,
+    Reduce,
+    Rename,
+    Side,
+    Slice,
+    originating_in,
+)
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import rebuilt
@@ -18,9 +33,10 @@ from tf2rank.passes.patterns import MAX_COPIED_CELLS, Layer, Product
 from tf2rank.passes.rewrite import Context, Rules
 from tf2rank.passes.values import holds_floats, holds_integers
 
-RULES = Rules()
+RULES, LEFT_OVER = Rules(), Rules()
 
 _MAX_TERMS = 128
+_MOST_ONE_HOT_CELLS = 1 << 22
 
 
 def _unwrapped(node: Node) -> Node:
@@ -33,7 +49,7 @@ def _unwrapped(node: Node) -> Node:
         node = node.operands[0]
 
 
-def _hot_position(node: Node) -> Node | None:
+def hot_position(node: Node) -> Node | None:
     """id, if the node is `id == [0, 1, 2...]`. It may have mapped dimensions."""
     match _unwrapped(node):
         case Call("==", operands) if len(node.type.indexed) == 1:
@@ -47,7 +63,7 @@ def _hot_position(node: Node) -> Node | None:
 
 
 @dataclass(frozen=True)
-class _MultiHot:
+class MultiHot:
     """`reduce(bag * (ids == [0, 1, 2...]), sum, summed)`: the bag's counts, each at the id of its label."""
 
     bag: Node
@@ -55,14 +71,14 @@ class _MultiHot:
     summed: tuple[str, ...]
 
     @staticmethod
-    def of(node: Node) -> _MultiHot | None:
+    def of(node: Node) -> MultiHot | None:
         product = Product.of(_unwrapped(node))
         if product is None:
             return None
         for bag, table in ((product.left, product.right), (product.right, product.left)):
-            ids = _hot_position(table)
+            ids = hot_position(table)
             if isinstance(ids, Constant) and not bag.type.indexed and not set(product.summed) & set(table.type.indexed):
-                return _MultiHot(bag, ids, product.summed)
+                return MultiHot(bag, ids, product.summed)
         return None
 
 
@@ -87,8 +103,8 @@ def is_lookup(node: Node, dimension: str) -> bool:
     waiting, has_lookup = [node], False
     for _ in range(_MAX_TERMS):
         term = waiting.pop()
-        position = _hot_position(term)
-        if (position and position.type.is_scalar) or _MultiHot.of(term):
+        position = hot_position(term)
+        if (position and position.type.is_scalar) or MultiHot.of(term):
             has_lookup = True
         elif operands := _linear_operands(term):
             waiting.extend(operands)
@@ -127,10 +143,10 @@ def look_up_rows(node: Reduce, context: Context) -> Node | None:
 
     if _linear_operands(layer.features):
         return _distributed(layer, layer.features, dimension)
-    if (multi_hot := _MultiHot.of(layer.features)) is not None:
+    if (multi_hot := MultiHot.of(layer.features)) is not None:
         table = _rows_by_label(layer.weights, dimension, multi_hot.ids)
         return table and build.contract(build.cast(multi_hot.bag, table.type.cell), table, multi_hot.summed)
-    position = _hot_position(layer.features)
+    position = hot_position(layer.features)
     assert position is not None
     if not holds_integers(position):  # a slice truncates, where the comparison finds nothing
         past_the_end = Number(layer.weights.type.indexed[dimension])
@@ -149,3 +165,17 @@ def _rows_by_label(weights: Constant, dimension: str, ids: Constant) -> Node | N
     table_type = tensor_type(weights.type.cell, [*ids.type.dimensions, *weights.type.without([dimension]).dimensions])
     with originating_in(weights.origin):
         return Constant(Tensor(table_type, cells, ids.tensor.labels))
+
+
+@LEFT_OVER.on(Reduce)
+def dense_multi_hot(node: Reduce, context: Context) -> Node | None:
+    """Where the whole vector is needed, Vespa must not build a one-hot row for every label of the vocabulary."""
+    hot, product = MultiHot.of(node), Product.of(node)
+    if hot is None or product is None:
+        return None
+    rows = product.right if product.left is hot.bag else product.left
+    if len(hot.ids.tensor.cells) * rows.type.block_size <= _MOST_ONE_HOT_CELLS:
+        return build.contract(hot.bag, fold(rows), hot.summed)
+    ((name, size),) = rows.type.indexed.items()
+    own = Call("==", Map([hot.bag, hot.ids], Parameter(1)), build.positions(name, size, "double"))
+    return build.contract(hot.bag, build.cast(own, rows.type.cell), hot.summed)

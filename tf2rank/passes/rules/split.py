@@ -44,6 +44,8 @@ def split_layer(node: Reduce, context: Context) -> Node | None:
             continue
         whole, inner_dimension, steps = _under_steps(layer.features, dimension)
         parts = _parts(whole, inner_dimension)
+        if not steps and (merged := _without_differences(layer, dimension, parts)) is not None:
+            return merged
         groups = _groups(parts, inner_dimension)
         is_shared = not context.shared.isdisjoint([whole, layer.weights, *(step.node for step in steps)])
         if len(groups) > 1 or (_scalar_runs(parts) > 1 and not is_shared and len(whole.type.names) == 1):
@@ -88,13 +90,36 @@ def _parts(whole: Node, dimension: str) -> list[_Part]:
     return parts
 
 
+def _without_differences(layer: Layer, dimension: str, parts: Sequence[_Part]) -> Node | None:
+    """concat(a, b, a - b).W -> concat(a, b).W', as attention has it. The terms in a and b are rounded in both."""
+    whole = {part.node: part for part in parts if dimension in part.node.type.names}
+    for part in parts:
+        match part.node:
+            case Call("+" | "-" as function, (left, right)) if left in whole and right in whole and layer.is_learned:
+                names = [dimension, *(name for name in layer.weights.type.names if name != dimension)]
+                rows = np.moveaxis(layer.weights.tensor.cells, layer.weights.type.names.index(dimension), 0).copy()
+                rows[whole[left].cells] += rows[part.cells]
+                rows[whole[right].cells] += rows[part.cells] * (1 if function == "+" else -1)
+                with originating_in(layer.weights.origin):
+                    weights = build.constant(np.delete(rows, part.cells, 0), names, layer.weights.type.cell)
+                others = [other.node for other in parts if other is not part]
+                features = build.concat(others, dimension, layer.features.type.cell)
+                if features.type.names == layer.features.type.names and np.isfinite(rows).all():
+                    return layer.applied(features, weights)
+    return None
+
+
 def _groups(parts: Sequence[_Part], dimension: str) -> list[list[_Part]]:
-    """One group for each side, since many small products are slower than one, and one for each lookup."""
+    """One group for each side, since many small products are slower than one, and one for each lookup.
+
+    A part that is the same for all the items of a list is set apart too, and so multiplied once.
+    """
     groups: dict[Hashable, list[_Part]] = {}
     has_query = any(part.node.side == Side.QUERY for part in parts)
     for part in parts:
         is_query = has_query and not part.node.side & Side.DOCUMENT
-        groups.setdefault(part.cells if is_lookup(part.node, dimension) else is_query, []).append(part)
+        others = part.node.type.without([dimension]).names
+        groups.setdefault(part.cells if is_lookup(part.node, dimension) else (is_query, others), []).append(part)
     return [_scalars_first(group) if _scalar_runs(group) > 1 else group for group in groups.values()]
 
 
@@ -126,7 +151,8 @@ def _term(
             else:
                 features = step.node.with_operands([features, *constants])
 
-    others = {name: size for name, size in layer.features.type.indexed.items() if name != dimension}
+    others = {name: size for name, size in layer.features.type.indexed.items() if name in layer.summed}
+    others.pop(dimension)
     features = build.broadcast(features, others, layer.features.type.cell)
     summed = [name for name in layer.summed if keep_dimension or name != dimension]
     return build.contract(features, _taken(layer.weights, dimension, cells, keep_dimension), summed)

@@ -191,6 +191,11 @@ class _Finder:
             case ir.Call() | ir.Map() | ir.Member() | ir.Cast():
                 is_linear = isinstance(node, ir.Cast) and node.type.cell == "double"
                 return replace(blocks if is_linear else blocks.summed(), cells=node.with_operands([blocks.cells]))
+            case ir.MapSubspaces((source,), body) if not source.type.indexed:
+                number = ir.Slice(blocks.cells, {_ONE: ir.Number(0)})
+                parameters = [part for part in postorder([body]) if isinstance(part, ir.Parameter)]
+                (cells,) = substitute([body], dict.fromkeys(parameters, number))
+                return replace(blocks.summed(), cells=cells * build.filled(1, {_ONE: 1}, node.type.cell))
             case ir.Rename(_, names):
                 labels = {names.get(name, name): column for name, column in blocks.labels.items()}
                 return replace(blocks, labels=labels, cells=build.rename(blocks.cells, names))

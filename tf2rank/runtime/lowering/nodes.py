@@ -101,8 +101,8 @@ class _Lowering:
     def _lower(self, node: ir.Node, operands: Sequence[ir.Node]) -> Cells:
         schedule, kind, first = self._schedule, kind_of(node.type), operands[0]
         match node:
-            case ir.Call("pow", [base, ir.Number(2)]):
-                return self._square(self._as(base, kind))
+            case ir.Call("pow", [base, ir.Number(2 | 3 as exponent)]):
+                return self._power(self._as(base, kind), int(exponent))
             case ir.Call("%", [value, ir.Number(power)]) if 1 <= power <= 2**64 and math.frexp(power)[0] == 0.5:
                 factors = [number(power, kind), number(1 / power, kind)]
                 return schedule.apply("%2^n", kind, [self._as(value, kind), *factors])
@@ -134,9 +134,11 @@ class _Lowering:
                 return self._forest(node)
         raise TypeError(f"{node} cannot be compiled")
 
-    def _square(self, cells: Cells) -> Cells:
-        (cells,) = self._schedule.fusable([cells], cells.sizes, [Term("*", cells.kind)])
-        return replace(cells, formula=(*cells.formula, Term("*", cells.kind, (1, 1))))
+    def _power(self, cells: Cells, exponent: int) -> Cells:
+        """By multiplying, as Vespa does."""
+        terms = [Term("*", cells.kind, (1, count)) for count in range(1, exponent)]
+        (cells,) = self._schedule.fusable([cells], cells.sizes, terms)
+        return replace(cells, formula=(*cells.formula, *terms))
 
     def _map(self, arguments: Sequence[Cells], body: ir.Node) -> Cells:
         nodes = postorder([body])

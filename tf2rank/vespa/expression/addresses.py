@@ -13,7 +13,7 @@ from tf2rank.ir.build import cast, unused_name
 from tf2rank.ir.nodes import Call, Constant, Create, If, Node, Number, Reduce, Slice
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import tensor_type
-from tf2rank.vespa.expression.bounds import Facts
+from tf2rank.vespa.expression.facts import Facts
 
 JAVA_LIMIT = 2**31 - 1
 _DIGIT_BASE = 2**30
@@ -60,17 +60,9 @@ def _guarded(position: Node, outside: int, facts: Facts) -> Node:
         if not -1 < position.value < outside:
             return Call("floor", Number(outside))  # C++ refuses a literal past the end
         return position if position.value.is_integer() else Number(int(position.value))
-    bounds = facts.bounds(position)
-    if (bounds and bounds.low > -1) or _is_guard(position):
+    if facts.interval(position).low > -1 and not facts.interval(position).may_be_nan:
         return position
     return If(position > -1, position, Number(outside))
-
-
-def _is_guard(node: Node) -> bool:
-    match node:
-        case If((Call(">", (tested, Number(-1.0))), position, Number(outside))):
-            return tested is position and outside >= 0
-    return False
 
 
 def _java_reaches_every_label(table: Tensor, dimension: str) -> bool:

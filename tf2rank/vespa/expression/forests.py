@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tf2rank.ir.nodes import Call, If, Input, Member, Node, Number, originating_in
-from tf2rank.ir.walk import postorder, rebuilt
-from tf2rank.vespa.expression.bounds import holds_a_float, is_truth
+from tf2rank.ir.walk import postorder, rebuilt, substitute
+from tf2rank.vespa.expression.facts import holds_a_float, is_truth
+from tf2rank.vespa.expression.set_tests import SetTest, as_set_tests
+
+_FEWEST_SET_TESTS = 32
+_MOST_COMPILED_SPLITS = 25_000  # Vespa interprets a larger forest, unless it fails to recognise it
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Forests:
 
 def comparison_of(condition: Node) -> Node | None:
     """The test in a condition that Vespa takes for a tree's: f < c, !(f >= c) or f in [...]."""
-    if isinstance(condition, Member):
+    if isinstance(condition, Member | SetTest):
         return condition
     if not isinstance(condition, Call):
         return None
@@ -73,6 +77,15 @@ def gather_forests(roots: Sequence[Node]) -> tuple[list[Node], Forests]:
             done[node] = rebuilt(node, [done.get(operand, operand) for operand in node.operands])
     gathered = [done.get(root, root) for root in roots]
     return gathered, find_forests(gathered) if done else forests
+
+
+def with_set_tests(roots: Sequence[Node], forests: Forests) -> tuple[list[Node], Forests]:
+    """Test categories by bit masks, in forests that Vespa would compile to machine code in any case."""
+    tests = [test for tree in forests.leaves if isinstance(test := tree.operands[0], Member)]
+    if len(tests) < _FEWEST_SET_TESTS or len(forests.leaves) > _MOST_COMPILED_SPLITS:
+        return list(roots), forests
+    replaced = substitute(roots, as_set_tests(tests))
+    return replaced, find_forests(replaced)
 
 
 def _terms(total: Node, inner: set[Node]) -> list[Node]:

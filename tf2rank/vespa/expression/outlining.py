@@ -10,6 +10,7 @@ from tf2rank.ir.nodes import Call, Generate, If, Member, Node, Number, Reduce, S
 from tf2rank.vespa.expression.forests import Forests, comparison_of
 from tf2rank.vespa.expression.names import layer_of
 from tf2rank.vespa.expression.portable import is_scalar_operation
+from tf2rank.vespa.expression.set_tests import SetTest
 
 # Deploy's time doubles with each tensor function inside another, and parsers recurse on parentheses.
 MAX_TENSOR_NESTING = 10
@@ -60,11 +61,12 @@ def _cut_shared(forests: Forests, cuts: set[Node]) -> None:
         if node in leaves:  # Vespa recognises a tree only if it is written in one piece
             test = comparison_of(node.operands[0])
             assert test is not None
-            feature = test.operands[0]
-            uses[feature] = uses.get(feature, 0) + copies
-            outside_trees.add(feature)
-            if feature.operands and (not is_scalar_operation(feature) or feature.side != node.side):
-                cuts.add(feature)
+            for feature in test.operands if isinstance(test, SetTest) else test.operands[:1]:
+                uses[feature] = uses.get(feature, 0) + copies
+                outside_trees.add(feature)
+                is_apart = isinstance(test, SetTest) or not is_scalar_operation(feature) or feature.side != node.side
+                if feature.operands and is_apart:
+                    cuts.add(feature)
             for branch in node.operands[1:]:
                 uses[branch] = uses.get(branch, 0) + copies
             continue
@@ -138,7 +140,10 @@ def _cut_layers_and_nesting(forests: Forests, cuts: set[Node], at_layers: bool) 
                     cuts.add(operand)
                     continue
             depth, tensor_depth = max(depth, below), max(tensor_depth, tensors_below)
-        nesting[node] = (depth + (node not in forests.sums), tensor_depth + (not isinstance(node, Call | If | Member)))
+        nesting[node] = (
+            depth + (node not in forests.sums),
+            tensor_depth + (not isinstance(node, Call | If | Member | SetTest)),
+        )
 
 
 def _ends_a_layer(operand: Node, user: Node, depth: int, tensor_depth: int) -> bool:

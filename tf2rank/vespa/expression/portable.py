@@ -35,11 +35,12 @@ from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import CellType, tensor_type
 from tf2rank.ir.walk import postorder, rebuilt
 from tf2rank.vespa.expression.addresses import portable_create, portable_slice
-from tf2rank.vespa.expression.bounds import BOOLEAN, DOUBLE, TENSOR, Facts, holds_a_float, is_truth
+from tf2rank.vespa.expression.facts import BOOLEAN, DOUBLE, TENSOR, Facts, holds_a_float, is_truth
+from tf2rank.vespa.expression.set_tests import SetTest
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _SYMMETRIC = frozenset({"+", "*", "==", "!=", "&&", "||", "hamming"})
-_SCALAR_OPERATIONS = (Call, If, Member)
+_SCALAR_OPERATIONS = (Call, If, Member, SetTest)
 
 _ONLY = "only_label"
 _ONE_LABEL = Constant(Tensor(tensor_type("float", {_ONLY: None}), np.ones(1, np.float32), (["0"],)))
@@ -185,8 +186,7 @@ class _Rewriter:
     def _extreme(self, node: Node, function: str, left: Node, right: Node) -> Node:
         """C++ keeps the first operand if either is NaN. Java gives NaN for numbers and the second for tensors."""
         plain = not (self._classes(left) | self._classes(right)) & TENSOR
-        right_is_number = self.facts.bounds(right) or (isinstance(right, Number) and math.isinf(right.value))
-        if right_is_number and (plain or self.facts.bounds(left)):
+        if not self.facts.interval(right).may_be_nan and (plain or not self.facts.interval(left).may_be_nan):
             return node
         if node.free and not plain:  # it cannot become a function, so an `if` would repeat the text
             return self._with_lambda(Map([left, right], Call(function, Parameter(0), Parameter(1))))

@@ -33,6 +33,7 @@ from tf2rank.ir.nodes import (
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import TensorType
 from tf2rank.vespa.expression.addresses import is_plain_label
+from tf2rank.vespa.expression.set_tests import SetTest
 
 # Pieces of text in one function. Only a value that cannot be named, yet is used over and over, comes near it.
 MAX_PIECES = 50_000_000
@@ -142,6 +143,8 @@ class Printer:
                 return self._call(node)
             case Member():
                 return ["if(", *self._membership(node), ", 1.0, 0.0)"]  # Deploy strips parentheses around `in`
+            case SetTest():
+                return self._call(node.written_out())
             case Index(name, _):
                 return [name]
             case Parameter(position):
@@ -170,6 +173,8 @@ class Printer:
 
     def _if(self, node: If) -> list[Piece]:
         condition, then, otherwise = node.operands
+        if isinstance(condition, SetTest) and condition not in self._names:
+            condition = condition.written_out()
         is_membership = isinstance(condition, Member) and condition not in self._names
         test = self._membership(condition) if is_membership else self._bare(condition)
         hint = node.probability

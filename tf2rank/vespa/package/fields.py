@@ -56,6 +56,8 @@ class Source:
         if self.type == "text":
             return f"field {self.name} type string {{\n    indexing: index\n    index: enable-bm25\n}}"
         indexing = "attribute | index" if attribute_settings or is_text_too else "attribute"
+        if "{}" in self.type:  # without it, Vespa indexes the labels anew for each document that it ranks
+            attribute_settings = "fast-rank"
         settings = f"    attribute {{\n        {attribute_settings}\n    }}\n" if attribute_settings else ""
         settings += "    index: enable-bm25\n" if is_text_too else ""
         return f"field {self.name} type {self.type} {{\n    indexing: {indexing}\n{settings}}}"
@@ -182,7 +184,7 @@ def _stored(field: Field, attribute: str, as_array: bool) -> tuple[str, str]:
     key, cell = field.type.mapped[0], field.type.cell
     if field.form is Form.LABEL:
         return item, f"cell_cast(tensorFromLabels({attribute}, {key}), {cell})"
-    if field.form is Form.BAG and not as_array:
+    if field.form is Form.BAG and not as_array and not field.as_tensor:
         return f"weightedset<{item}>", f"cell_cast(tensorFromWeightedSet({attribute}, {key}), {cell})"
     if field.form is Form.LIST or not as_array:
         return str(field.type), attribute

@@ -11,7 +11,7 @@ from tf2rank.ir.nodes import Constant, Generate, Input, Node, Number, Side, Slic
 from tf2rank.ir.program import Limit, Program
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.walk import inputs_of, postorder
-from tf2rank.vespa.expression.forests import Forests, gather_forests, is_exact_in_float
+from tf2rank.vespa.expression.forests import Forests, gather_forests, is_exact_in_float, with_set_tests
 from tf2rank.vespa.expression.names import (
     BUILT_IN,
     Namer,
@@ -92,6 +92,8 @@ def list_functions(program: Program, interface: Interface, deployment: Deploymen
         return _Lister(program.with_roots(roots[:count]), roots[count:], forests, deployment).run(interface)
 
     roots, forests = gather_forests(portable([*program.roots(), *vector]))
+    if not deployment.stateless:  # Java has an evaluator of its own for trees with `in`
+        roots, forests = with_set_tests(roots, forests)
     try:
         return listed(roots, forests)
     except TooDeep as error:

@@ -15,6 +15,7 @@ from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Number, Side, originating_in
 from tf2rank.ir.program import Program
 from tf2rank.passes.cost import costly_forms, ranking_part
+from tf2rank.vespa.expression.set_tests import ROUNDER, as_memberships
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring
 from tf2rank.vespa.package.functions import Listing, list_functions
@@ -229,6 +230,11 @@ class Package:
         }
         return {source.name: attributes.get(source.name) or texts[source.name] for source in self.document_sources}
 
+    @property
+    def stores_bfloat16(self) -> bool:
+        types = [tensor.type for tensor in self.listing.constants.values()] + [f.type for f in self.interface.fields]
+        return any(stored.cell == "bfloat16" for stored in types)
+
     @cached_property
     def slow_forms(self) -> list[str]:
         return costly_forms(ranking_part(self.printed))
@@ -273,7 +279,8 @@ class Package:
             if name not in known:
                 try:
                     with originating_in(self.origins.get(name, "")):
-                        known[name] = parse_expression(text, resolve)
+                        node = parse_expression(text, resolve)
+                    known[name] = as_memberships(node) if repr(ROUNDER) in text else node
                 except ExpressionError as error:
                     cause = f"function {name} is damaged ({error}); convert the model again"
                     if not unknown:

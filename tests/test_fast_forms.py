@@ -1,0 +1,124 @@
+"""Models that take Vespa's fast forms, against TensorFlow, in Python and in Vespa's Java code."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf2rank
+from tests.agreement.models import save_function, weights
+from tf2rank.errors import InputError
+
+TABLE, VECTOR = weights(2000, 40) * 40, tf.TensorSpec([None, 40])
+IDS, TEXT = tf.TensorSpec([None, 12], tf.int64), tf.TensorSpec([None], tf.string)
+
+
+def masked_mean(ids, query):
+    mask = tf.cast(ids > 0, tf.float32)[..., None]
+    rows = tf.nn.relu(tf.gather(TABLE, tf.cast(ids, tf.int32) if ids.dtype.is_floating else ids) @ weights(40, 40))
+    return {"y": tf.reduce_sum(query * tf.reduce_sum(rows * mask, 1) / tf.maximum(tf.reduce_sum(mask, 1), 1), 1)}
+
+
+def plain_sum(ids, query):
+    return {"y": tf.reduce_sum(query * tf.reduce_sum(tf.gather(TABLE, ids), 1), 1)}
+
+
+def largest(ids, query):
+    return {"y": tf.reduce_sum(query * tf.reduce_max(tf.gather(TABLE, ids), 1), 1)}
+
+
+def attention(ids, query):
+    rows = tf.gather(TABLE, ids)
+    gates = tf.sigmoid(tf.tanh(rows * query[:, None]) @ weights(40, 50))
+    return {"y": tf.reduce_sum(gates * weights(12, 50), [1, 2])}
+
+
+def hashed_mean(ids, query):
+    return masked_mean(tf.strings.to_hash_bucket_fast(tf.strings.as_string(ids), 2000), query)
+
+
+def converted(folder, function, ids=IDS, **options):
+    saved = save_function(folder / "saved", function, ids=ids, query=VECTOR)
+    tf2rank.convert(saved, query="query", **options).save(folder / "app")
+    return saved, (folder / "app/schemas/doc.sd").read_text()
+
+
+def agrees(saved, package, engine="compiled"):
+    report = tf2rank.verify(saved, package=package, engine=engine, rows=8 if engine == "vespa" else 200)
+    assert report, report
+    return report
+
+
+@pytest.mark.parametrize(
+    ("function", "ids", "options"),
+    [
+        (masked_mean, IDS, {"label_fields": True}),
+        (masked_mean, tf.TensorSpec([None, 12]), {"label_fields": True}),
+        (largest, IDS, {"label_fields": True}),
+        (hashed_mean, IDS, {}),
+    ],
+)
+def test_pooled_ids_become_labels(tmp_path, function, ids, options):
+    saved, schema = converted(tmp_path, function, ids, **options)
+    assert schema.count("field ") == 1 and "tensor<float>(key{})" in schema and "fast-rank" in schema
+    assert json.loads((tmp_path / "app/tf2rank.json").read_text())["format"] == 3
+    agrees(saved, tmp_path / "app")
+
+
+@pytest.mark.parametrize(("function", "options"), [(masked_mean, {}), (attention, {"label_fields": True})])
+def test_a_raw_field_keeps_its_type_unless_asked_and_only_pooled(tmp_path, function, options):
+    saved, schema = converted(tmp_path, function, **options)
+    assert "field ids type tensor(d0[12])" in schema
+    agrees(saved, tmp_path / "app")
+
+
+def test_a_bag_is_fed_as_counts_and_an_id_outside_the_table_raises(tmp_path):
+    converted(tmp_path, plain_sum, label_fields=True)
+    model = tf2rank.load(tmp_path / "app")
+    [operation] = model.encode_documents({"ids": [[7, 7, 9] + [0] * 9]}, ["a"])
+    assert operation["fields"]["ids"] == {"cells": {"7": 2, "9": 1, "0": 9}}
+    for wrong in (-1, 2000):
+        with pytest.raises(InputError, match="node"):
+            model({"ids": np.array([[wrong] + [1] * 11]), "query": np.ones((1, 40), np.float32)})
+
+
+@pytest.mark.parametrize("options", [{}, {"precompute": True, "nearest_neighbor": True}])
+def test_bfloat16_halves_what_is_stored_and_verify_tells_the_cost(tmp_path, options):
+    saved, schema = converted(tmp_path, plain_sum, bfloat16=True, **options)
+    assert "tensor<bfloat16>" in (schema if options else (tmp_path / "app/schemas/doc/model.profile").read_text())
+    report = agrees(saved, tmp_path / "app")
+    assert report.stores_bfloat16 and "costs errors of up to" in str(report)
+    assert not tf2rank.verify(saved, package=tmp_path / "app", rtol=1e-5, rows=50)
+
+
+@pytest.mark.usefixtures("vespa")
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (masked_mean, {"label_fields": True}),
+        (plain_sum, {"bfloat16": True}),
+        (plain_sum, {"bfloat16": True, "precompute": True}),
+        (attention, {}),
+    ],
+)
+def test_vespa_agrees(tmp_path, function, options):
+    agrees(converted(tmp_path, function, **options)[0], tmp_path / "app", "vespa")
+
+
+@pytest.mark.usefixtures("vespa")
+def test_the_cosine_of_weighted_counts_of_many_words(tmp_path):
+    def cosine(query, title):
+        def vector(text):
+            ids = tf.strings.to_hash_bucket_fast(tf.strings.split(text), 20_000)
+            counts = tf.math.bincount(ids, minlength=20_000, maxlength=20_000, dtype=tf.float32, axis=-1)
+            return tf.math.l2_normalize(counts * (1 + weights(20_000) ** 2 * 1e4), 1)
+
+        return {"y": tf.reduce_sum(vector(query) * vector(title), 1)}
+
+    saved = save_function(tmp_path / "saved", cosine, query=TEXT, title=TEXT)
+    tf2rank.convert(saved, query="query").save(tmp_path / "app")
+    assert "[20000]" not in (tmp_path / "app/schemas/doc/model.profile").read_text()
+    rows = {"query": ["a b", "a a c", "", "d"], "title": ["b c b", "c a", "a", ""]}
+    for engine in ("compiled", "vespa"):
+        assert tf2rank.verify(saved, package=tmp_path / "app", engine=engine, inputs=rows)
