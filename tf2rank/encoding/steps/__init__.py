@@ -17,6 +17,7 @@ from tf2rank.encoding.steps import (  # noqa: F401 (they fill the table)
     patterns,
     tables,
     text,
+    tokenizers,
     tokens,
 )
 from tf2rank.encoding.steps.kinds import KINDS, Compute, Prepared, whole

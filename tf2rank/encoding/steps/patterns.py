@@ -25,14 +25,14 @@ _CHARACTER = (
 
 @kind("regex_full_match", pointwise=True)
 def regex_full_match(x: Step, *, pattern: Text) -> Prepared:
-    full_match = _compiled(as_bytes(pattern, "pattern")).fullmatch
+    full_match = compile_pattern(as_bytes(pattern, "pattern")).fullmatch
     return of_each_string("bool", lambda text: full_match(text) is not None, x)
 
 
 @kind("regex_replace", pointwise=True)
 def regex_replace(x: Step, *, pattern: Text, rewrite: Text, replace_global: bool = True) -> Prepared:
     pattern, rewrite = as_bytes(pattern, "pattern"), as_bytes(rewrite, "rewrite")
-    compiled = _compiled(pattern)
+    compiled = compile_pattern(pattern)
     if b"\\" not in rewrite and (found := ascii_set(pattern)):
         # Stripping punctuation is the common case, and many times quicker without RE2's Python layer.
         members, takes_runs = found
@@ -49,11 +49,11 @@ def ascii_set(pattern: bytes) -> tuple[bytes, bool] | None:
     shape = re.fullmatch(_ASCII_SET, pattern) if pattern.isascii() else None
     if not shape:
         return None
-    matches = _compiled(pattern).fullmatch
+    matches = compile_pattern(pattern).fullmatch
     return bytes(code for code in range(128) if matches(bytes([code]))), bool(shape[1])
 
 
-def _compiled(pattern: bytes) -> Any:
+def compile_pattern(pattern: bytes) -> Any:
     import re2
 
     options = re2.Options()

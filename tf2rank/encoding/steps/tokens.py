@@ -33,7 +33,7 @@ _REPLACEMENT = 0xFFFD
 _WIDEST_NGRAM = 1000
 
 
-def _pieces(x: Step, take_apart: Callable[[bytes], Sequence[Any]], dtype: str = "string") -> Prepared:
+def pieces_of_each(x: Step, take_apart: Callable[[bytes], Sequence[Any]], dtype: str = "string") -> Prepared:
     need_dtype(x, "string")
     one_string_a_row = x.width == 1 and not x.is_list
 
@@ -55,10 +55,10 @@ def split(x: Step, *, separator: Text = "", max_split: int = -1) -> Prepared:
         return [*words, b""] if len(words) == max_split else words  # TensorFlow keeps the rest even if it is empty
 
     if max_split == 0:
-        return _pieces(x, lambda text: [text])
+        return pieces_of_each(x, lambda text: [text])
     if separator:
-        return _pieces(x, methodcaller("split", separator, max_split))
-    return _pieces(x, at_first_spaces if max_split > 0 else bytes.split)
+        return pieces_of_each(x, methodcaller("split", separator, max_split))
+    return pieces_of_each(x, at_first_spaces if max_split > 0 else bytes.split)
 
 
 @kind("split_any")
@@ -66,18 +66,18 @@ def split_any(x: Step, *, delimiters: Text = " ", skip_empty: bool = True) -> Pr
     """At each byte that is one of the delimiters or, without any, into single bytes."""
     escaped = re.escape(as_bytes(delimiters, "delimiters"))
     if not escaped:
-        return _pieces(x, re.compile(b"(?s).").findall)
+        return pieces_of_each(x, re.compile(b"(?s).").findall)
     if skip_empty:
-        return _pieces(x, re.compile(b"[^%s]+" % escaped).findall)
+        return pieces_of_each(x, re.compile(b"[^%s]+" % escaped).findall)
     at_delimiters = re.compile(b"[%s]" % escaped).split
-    return _pieces(x, lambda text: at_delimiters(text) if text else [])
+    return pieces_of_each(x, lambda text: at_delimiters(text) if text else [])
 
 
 @kind("code_points")
 def code_points(
     x: Step, *, errors: Text = "replace", replacement: int = _REPLACEMENT, replace_control: bool = False
 ) -> Prepared:
-    return _pieces(x, _decoder(errors, replacement, replace_control), "int32")
+    return pieces_of_each(x, _decoder(errors, replacement, replace_control), "int32")
 
 
 @kind("from_code_point", pointwise=True)
@@ -97,7 +97,7 @@ def split_characters(
     def characters(text: bytes) -> list[bytes]:
         return single_bytes(text) if text.isascii() and not replace_control else list(map(encode, decode(text)))
 
-    return _pieces(x, characters)
+    return pieces_of_each(x, characters)
 
 
 def _decoder(errors: Text, replacement: int, replace_control: bool) -> Callable[[bytes], list[int]]:

@@ -1,0 +1,1 @@
+"""TensorFlow Text's normalisers and tokenizers, as functions of one string."""
