@@ -106,12 +106,14 @@ def comes_before(left: Operand, right: Operand, orders_zeros: bool) -> Operand:
 
 
 def sorting_keys(value: Operand, is_negated: bool, orders_zeros: bool) -> Operand:
-    """Floats that plain comparisons put in the order of `comes_before`, except that NaN ties with infinity."""
-    below_zero = -float(np.finfo(np.float64 if value.dtype == "float64" else np.float32).smallest_subnormal)
+    """Floats that plain comparisons put in the order of `comes_before`. Halving them makes room for NaN at the top."""
+    limits, sign = np.finfo(np.float64 if value.dtype == "float64" else np.float32), -1 if is_negated else 1
 
     def key(x: Node) -> Node:
-        number = where(call("&&", call("==", x, 0), 1 / x < 0), below_zero, x) if orders_zeros else x
-        return where(call("isNan", x), -math.inf if is_negated else math.inf, number * -1 if is_negated else number)
+        number = call("min", x * 0.5, float(limits.max))
+        if orders_zeros:
+            number = where(call("==", 1 / x, -math.inf), -float(limits.smallest_subnormal), number)
+        return where(call("isNan", x), sign * math.inf, number * sign if is_negated else number)
 
     return elementwise(lambda x: cellwise(key, to_last_bit(x, value.dtype, orders_zeros)), value)
 

@@ -1,7 +1,4 @@
-"""What JAX writes out, and Vespa has a better form for. Each idiom gives a term of the same value.
-
-Those that a TensorFlow graph may hold as well, such as a sigmoid, are left to the passes.
-"""
+"""What JAX writes out, and Vespa has a better form for. Each idiom gives a term of the same value."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -98,6 +95,23 @@ def log_softmax(term: Term, terms: Terms) -> Term | None:
         case Term(_, (Term("exponential", (same,)), _)) as total if same is shifted:
             if logits := _shifted_logits(shifted, total["dimensions"]):
                 return terms.like(term, "softmax", logits, dimensions=total["dimensions"], is_log=True)
+    return None
+
+
+@_idiom("divide")
+def sigmoid(term: Term, terms: Terms) -> Term | None:
+    match term.operands:
+        case (one, Term("add", (same, Term("exponential", (Term("negate", (value,)),))))):
+            return terms.like(term, "logistic", value) if uniform(one) == uniform(same) == 1 else None
+    return None
+
+
+@_idiom("add", "multiply")
+def neutral_integer(term: Term, terms: Terms) -> Term | None:
+    """`arange` of an open size is 0 + 1 * iota."""
+    for value, other in (term.operands, term.operands[::-1]):
+        if term.dtype in INTEGERS and term.types[0].shape is not None and uniform(other) == (term.name == "multiply"):
+            return value
     return None
 
 

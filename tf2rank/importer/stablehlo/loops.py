@@ -10,7 +10,13 @@ from tf2rank.importer.stablehlo.desugaring import either
 from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.patterns import aggregator_of, unspread
 from tf2rank.importer.stablehlo.terms import Term, argument
+from tf2rank.importer.stablehlo.unsupported import DEPENDS_ON_SIZE
 from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
+
+_TURNS_DEPEND_ON_SIZE = (
+    "it takes a turn for each row of the batch or each item of a list of open length, and Vespa has no loops. "
+    "Use jax.vmap for the rows, and give a list a length with --shape."
+)
 
 
 class Loops:
@@ -42,6 +48,8 @@ class Loops:
                 if (unmasked := _unmasked(each, values, after)) is not None:
                     test, after = each, unmasked
             if isinstance(runs := self._evaluator.cells(test), Failed):
+                if runs.problem and runs.problem.reason == DEPENDS_ON_SIZE:
+                    return refused(_TURNS_DEPEND_ON_SIZE)
                 return failed(runs)
             if truth_of(runs) is False:
                 break

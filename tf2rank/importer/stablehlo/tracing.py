@@ -105,6 +105,8 @@ class Tracer:
         bodies = tuple(self._body(region, frame) for region in regions)
         types = [result.type for result in operation.results]
         path = f"{frame.path}/{operation.name.rpartition('.')[2]}"
+        if operation.name == "custom_call" and "indices_of_shape_operands" in operation.attributes:
+            operands = operands[: len(operands) - len(types)]  # the results' shapes, which follow from the rest
         return self._terms.make(operation.name, operands, types, path, operation.attributes, bodies)
 
     def _body(self, region: Region, frame: Frame) -> Body:

@@ -24,4 +24,4 @@ _BASIC = frozenset({*LOWERINGS, *CONTROL_LOWERINGS})
 def load(op_type: str | None = None) -> None:
     """Make sure that this op's lowerings are registered; without one, that all are."""
     if op_type not in _BASIC:
-        import_module(f"{__name__}.extended")
+        import_module(f"{__name__}.{'xla' if op_type == 'XlaCallModule' else 'extended'}")

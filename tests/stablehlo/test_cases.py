@@ -1,0 +1,53 @@
+"""Runs every case in cases/. Pick some with -k, such as -k 'indexing and numpy'."""
+
+from unittest import mock
+
+import pytest
+
+import tf2rank
+from tests.stablehlo.harness import all_cases, trial_of
+from tf2rank.importer.stablehlo.bytecode import read_module
+from tf2rank.importer.stablehlo.bytecode.versions import LAYOUTS
+from tf2rank.importer.stablehlo.registry import LOWERINGS
+
+CASES = all_cases()
+
+
+def for_each(is_chosen):
+    return pytest.mark.parametrize("case", list(filter(is_chosen, CASES)), ids=lambda case: case.name)
+
+
+@pytest.mark.parametrize("engine", ["numpy", "compiled"])
+@for_each(lambda case: not case.refused)
+def test_agrees(case, engine):
+    trial_of(case).check(engine)
+
+
+@for_each(lambda case: not case.refused and not case.not_in_vespa)
+def test_agrees_in_vespa(case, vespa):
+    trial_of(case).check_in_vespa(vespa)
+
+
+@for_each(lambda case: case.refused)
+def test_is_refused(case):
+    with pytest.raises(tf2rank.Error, match=case.refused):
+        _ = trial_of(case).package
+
+
+def _ops_in(region):
+    for operation in region.operations:
+        yield operation.name
+        for inner in operation.regions:
+            yield from _ops_in(inner)
+
+
+def test_every_op_has_a_case():
+    """Each op that the reader knows is in a module that converts, and each lowering runs for one."""
+    trials = [trial_of(case) for case in CASES if not case.refused]
+    spies = {name: mock.Mock(side_effect=lowering) for name, lowering in LOWERINGS.items()}
+    with mock.patch.dict(LOWERINGS, spies):
+        for trial in trials:
+            tf2rank.convert(trial.saved, **trial.case.convert)
+    assert not [name for name, spy in spies.items() if not spy.called]
+    read = {name for trial in trials for body in read_module(trial.module).functions.values() for name in _ops_in(body)}
+    assert not {name for name, _ in LAYOUTS.values()} - read - {"func", "return"}
