@@ -9,7 +9,7 @@ from tests.importer.harness import case
 from tests.importer.inputs import floats, rows, weights
 from tests.stablehlo.harness import ints
 
-IDS = rows([[0, 4, 2], [-1, -5, 3], [5, -6, 1], [2**31 - 1, -(2**31), 4], [2, 2, 2]], "int32")
+IDS = rows([[0, 4, 2], [-1, -5, 3], [5, -6, 1], [2**31 - 1, 1 - 2**31, 4], [2, 2, 2]], "int32")
 MODES = ("fill", "clip", "wrap")
 
 
