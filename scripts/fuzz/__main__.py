@@ -4,7 +4,8 @@
     python -m scripts.fuzz TARGET SECONDS [libFuzzer flags]
 
 Targets: checkpoint, graph, text (the loader's), expression, tbf, json (constant files), records, data, importer,
-package. A finding's input is saved in the current folder; give it in place of the flags to run it again.
+package, bytecode, module (StableHLO). A finding's input is saved in the current folder; give it in place of the flags
+to run it again.
 """
 
 import contextlib
@@ -16,10 +17,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["tf2rank"]):
-    from scripts.fuzz import loader, parsers, pipeline
+    from scripts.fuzz import loader, modules, parsers, pipeline
     from tf2rank import Error
 
-TARGETS = loader.TARGETS | parsers.TARGETS | pipeline.TARGETS
+TARGETS = loader.TARGETS | modules.TARGETS | parsers.TARGETS | pipeline.TARGETS
 _SLOW_SECONDS = {"importer": 60}  # instrumented, an endless loop takes half of that to reach the limit on turns
 
 

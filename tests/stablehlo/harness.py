@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
-from jaxlib.mlir import ir
+from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import func, stablehlo
 from tensorflow.compiler.tf2xla.python import xla
 
@@ -82,14 +82,15 @@ def _named(outputs):
     return {f"y{number}": output for number, output in enumerate(jax.tree.leaves(outputs))}
 
 
-def in_version(version):
+def in_version(version, with_locations=True):
     """A `rewrite` to what this older StableHLO wrote."""
 
     def rewrite(module):
         with mlir.make_ir_context() as context:
-            return stablehlo.serialize_portable_artifact(
-                stablehlo.deserialize_portable_artifact(context, module), version
-            )
+            parsed = stablehlo.deserialize_portable_artifact(context, module)
+            if not with_locations:
+                passmanager.PassManager.parse("builtin.module(strip-debuginfo)").run(parsed.operation)
+            return stablehlo.serialize_portable_artifact(parsed, version)
 
     return rewrite
 

@@ -34,13 +34,6 @@ def test_is_refused(case):
         _ = trial_of(case).package
 
 
-def _ops_in(region):
-    for operation in region.operations:
-        yield operation.name
-        for inner in operation.regions:
-            yield from _ops_in(inner)
-
-
 def test_every_op_has_a_case():
     """Each op that the reader knows is in a module that converts, and each lowering runs for one."""
     trials = [trial_of(case) for case in CASES if not case.refused]
@@ -49,5 +42,5 @@ def test_every_op_has_a_case():
         for trial in trials:
             tf2rank.convert(trial.saved, **trial.case.convert)
     assert not [name for name, spy in spies.items() if not spy.called]
-    read = {name for trial in trials for body in read_module(trial.module).functions.values() for name in _ops_in(body)}
+    read = {operation.name for trial in trials for operation in read_module(trial.module).operations()}
     assert not {name for name, _ in LAYOUTS.values()} - read - {"func", "return"}

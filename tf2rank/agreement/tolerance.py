@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf2rank.errors import InputError
+from tf2rank.importer.stablehlo.bytecode import read_module
 from tf2rank.importer.tensorflow.tensor_names import Location, called_function
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel, TensorRef
@@ -111,6 +112,8 @@ def precision_of(saved: SavedModel, location: Location, dtype: str) -> str:
         node = body.nodes[tensor.node]
         if node.op != "Identity":
             found.add(str(node.attrs.get("DstT") or node.attrs.get("T")))
+        if node.op == "XlaCallModule":
+            found |= {each.type.dtype for op in read_module(node.attrs["module"]).operations() for each in op.results}
         waiting += [(body, source) for source in node.inputs]
         if called := called_function(saved, node):
             results = called.results if tensor.index == _ALL else called.results[tensor.index :][:1]

@@ -8,6 +8,8 @@ from jax.experimental import jax2tf
 from tests.importer.harness import case, v1
 from tests.importer.inputs import floats, weights
 
+NAN, INF = float("nan"), float("inf")
+
 
 def from_jax(function, *tensors):
     shapes = ["b, ..." if tensor.shape[:1] == [None] else None for tensor in tensors]
@@ -47,3 +49,13 @@ def a_changed_variable(x):
 @case(x=floats(None, 3), refused="changes the model's state")
 def variables_that_change_places(x):
     return _scored_and_written(lambda x, mean, scale: ((x - mean) * scale, scale, mean), x)
+
+
+@case(x=[[1.0, NAN, 3.0, -1.0], [NAN, NAN, NAN, NAN], [NAN, -INF, INF, 0.0], [-INF, -INF, 2.0, NAN]])
+def extremes_pass_over_nan(x):
+    """JAX by itself does so only in large tensors."""
+
+    def extremes(x):
+        return x.max(1), x.min(1), jax.lax.reduce_window(x, -INF, jax.lax.max, (1, 2), (1, 2), "VALID"), jax.nn.relu(x)
+
+    return from_jax(extremes, x)

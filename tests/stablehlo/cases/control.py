@@ -39,6 +39,16 @@ def a_loop_that_some_rows_leave_early(x):
     return jax.vmap(of_row)(x)
 
 
+@case(x=floats(None, 3, low=0.1, high=9))
+def a_vector_that_some_rows_keep(x):
+    def of_row(x):
+        return lax.while_loop(
+            lambda state: (state[0] < 6) & (state[1][0] > 0.5), lambda s: (s[0] + 1, s[1] / 2), (0, x)
+        )
+
+    return jax.vmap(of_row)(x)
+
+
 @case(x=floats(None, 4), length=ints(None, high=7))
 def a_loop_over_the_first_items(x, length):
     return jax.vmap(lambda x, n: lax.fori_loop(0, jnp.minimum(n, 4), lambda i, total: total * 0.5 + x[i], 0.0))(
@@ -62,3 +72,8 @@ def branches_for_the_query(x, kind, is_on):
 def composites_and_slopes(x):
     doubled = lax.composite(lambda x, factor: x * factor, name="my.scale")(x, factor=2.0)
     return [doubled, jax.vmap(jax.grad(lambda row: jnp.tanh(row @ weights(3, 2)).sum()))(x)]
+
+
+@case(x=floats(None, 3))
+def by_platform(x):
+    return lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos)

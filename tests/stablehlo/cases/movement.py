@@ -74,3 +74,18 @@ def annotations(x):
     mesh = jax.sharding.Mesh(jax.devices()[:1], ("data",))
     kept = lax.with_sharding_constraint(x * 2, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("data")))
     return [kept + 1, lax.optimization_barrier(x) + 1, lax.stop_gradient(x), jax.checkpoint(jnp.sin)(x)]
+
+
+@case(x=floats(None, None), convert={"shapes": {"x": [None, 3]}})
+def an_open_length_given_at_conversion(x):
+    length = x.shape[1]
+    return [
+        jnp.pad(x, [(0, 0), (1, length)]),
+        lax.conv(x[:, None], weights(2, 1, 2), (2,), "SAME"),
+        x.cumsum(1),
+        lax.top_k(x, length),
+        jnp.sort(x)[:, ::-1],
+        x.mean(1) + x[:, -1] / length,
+        x[:, 1:] * jnp.arange(1, length),
+        lax.scan(lambda total, column: (total * 0.5 + column, None), x[:, 0], x.T)[0],
+    ]

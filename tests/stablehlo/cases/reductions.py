@@ -21,7 +21,7 @@ def plain_reductions(x):
 
 @case(x=TIES + NANS)
 def extremes(x):
-    return [function(x, 1) for function in (jnp.max, jnp.min, jnp.argmax, jnp.argmin, jnp.nanmax, jnp.nansum)]
+    return [function(x, 1) for function in (jnp.argmax, jnp.argmin, jnp.nanmax, jnp.nanmin, jnp.nansum)]
 
 
 @case(x=rows([[2**31 - 1, 5, 2**30], [3, 3, -7], [70000, 70000, -3]], "int32"))

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
+from tf2rank.agreement.tensorflow_engine.jax_modules import inputs_that_may_move
 from tf2rank.agreement.tensorflow_engine.library import tensorflow
 from tf2rank.agreement.tolerance import PRECISIONS
 
@@ -81,6 +82,11 @@ class _Body:
             if _SUMMING.fullmatch(node.op) and (dtype := _float_type(node)):
                 for position, _ in _of_main_type(node, _definition(node).input_arg):
                     inputs[position] = self._add(inputs[position], dtype, False)
+            if node.op == "XlaCallModule":  # nothing inside it can be moved, but this draws its errors anew
+                dtypes = [tensorflow().as_dtype(each).name for each in node.attr["Tin"].list.type]
+                for position in inputs_that_may_move(node.attr["module"].s, len(dtypes)):
+                    if dtypes[position] in PRECISIONS:
+                        inputs[position] = self._add(inputs[position], dtypes[position], False)
             node.input[:] = inputs
         for key in self._results or ():
             self._results[key] = replaced.get(self._results[key], self._results[key])  # type: ignore[index]

@@ -13,6 +13,7 @@ import numpy as np
 
 from tf2rank.agreement.tensorflow_engine import loading, perturbation
 from tf2rank.agreement.tensorflow_engine.editing import EditedGraph, node_of
+from tf2rank.agreement.tensorflow_engine.jax_modules import StoredGradients
 from tf2rank.agreement.tensorflow_engine.library import quiet, tensorflow
 from tf2rank.errors import Error, SetupError
 from tf2rank.importer.tensorflow.endpoints import Endpoints, Source
@@ -70,6 +71,7 @@ class Runner:
             graph = EditedGraph(meta_graph.graph_def, saved, tf.compat.v1.NodeDef)
             # A call has no gradient in the file, and carries optimiser settings of its own.
             self._edit(graph, wanted, inline_all=bool(differentiate) or mode is not Mode.OPTIMISED)
+            stored = StoredGradients(meta_graph, graph.nodes) if differentiate else None
             outputs = list(map(node_of, self._fetches.values()))
             self.ops = set[str]().union(*(graph.ops_of(graph.nodes[name]) for name in graph.needed(outputs)))
             self._require_ops(self.ops)
@@ -77,7 +79,8 @@ class Runner:
             loading.refuse_reaching_out(saved, graph_def)
             self._present = {node.name for node in graph_def.node}
             self._import(graph_def)
-            if differentiate:
+            if differentiate and stored:
+                stored.attach(self._graph)
                 self._gradients = self._differentiate(*differentiate)
             if mode is Mode.PERTURBED:
                 self._import(perturbation.perturbed(self._graph.as_graph_def()))

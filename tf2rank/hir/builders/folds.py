@@ -1,17 +1,13 @@
 """Combining the cells along an axis with any associative function, which may work on several tensors at once."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from tf2rank.hir.builders.elementwise import elementwise, multiply
 from tf2rank.hir.builders.layout import require_small
 from tf2rank.hir.builders.movement import concat, fixed_length, pad, take
-from tf2rank.hir.builders.reduction import reduce
-from tf2rank.hir.values import FLOATS, Operand
-from tf2rank.ir.build import call, cellwise, where
+from tf2rank.hir.values import Operand
 
 # From the earlier cells of each tensor and the later ones to their combination, in the same shape.
 Combine: TypeAlias = Callable[[Sequence[Operand], Sequence[Operand]], Sequence[Operand]]
@@ -43,14 +39,3 @@ def running_totals(
         moved = [pad(take(v, axis, kept), axis, *margins, neutral) for v, neutral in zip(values, neutrals, strict=True)]
         values = combine(values, moved) if reverse else combine(moved, values)
     return values
-
-
-def reduce_keeping_nan(value: Operand, aggregator: str, axes: Sequence[int]) -> Operand:
-    """As `reduce`, whose "max" and "min" pass over NaN."""
-    result = reduce(value, aggregator, axes)
-    if value.dtype not in FLOATS or aggregator not in ("max", "min") or all(value.shape[axis] == 1 for axis in axes):
-        return result
-    squares = reduce(multiply(value, value), "sum", axes)  # unlike a plain sum, NaN only if a cell is
-    return elementwise(
-        partial(cellwise, lambda found, total: where(call("isNan", total), total, found)), result, squares
-    )

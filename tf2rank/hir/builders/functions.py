@@ -10,7 +10,7 @@ from tf2rank.hir.builders import formulas
 from tf2rank.hir.builders.elementwise import both, compare, elementwise
 from tf2rank.hir.builders.last_bit import to_last_bit
 from tf2rank.hir.builders.special_functions import float_bits
-from tf2rank.hir.values import Known, Operand, known
+from tf2rank.hir.values import Known, Operand
 from tf2rank.ir.build import call, cellwise, where
 from tf2rank.ir.nodes import Node
 
@@ -55,6 +55,10 @@ def apply(name: str, *values: Operand) -> Operand:
 
 def is_nan(value: Operand) -> Operand:
     return elementwise(lambda x: call("isNan", to_last_bit(x, value.dtype)), value, dtype="bool")
+
+
+def without_nan(value: Operand, instead: float) -> Operand:
+    return elementwise(partial(cellwise, lambda x: where(call("isNan", x), instead, x)), value)
 
 
 def is_finite(value: Operand) -> Operand:
@@ -157,7 +161,3 @@ def float_of_bits(bits: Operand) -> Operand:
         return where(number < 2**31, 1, -1) * size
 
     return elementwise(partial(cellwise, decoded), bits, dtype="float32")
-
-
-def number(value: float, like: Operand) -> Known:
-    return known(value, like.dtype)

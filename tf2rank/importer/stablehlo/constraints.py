@@ -6,7 +6,9 @@ So an exception in a lowering is never the module's fault. Sizes are left to the
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tf2rank.hir.values import FLOATS, INTEGERS
+import numpy as np
+
+from tf2rank.hir.values import FLOATS, INTEGERS, numpy_dtype
 from tf2rank.importer.stablehlo.module import DamagedModule, Operation, Region, Type, Variable
 from tf2rank.importer.stablehlo.terms import Body, postorder
 
@@ -177,6 +179,14 @@ def _broadcast_in_dim(given: _Types, results: _Types, a: Any) -> bool:
     return _axes(a["broadcast_dimensions"], results[0].rank) and _lengths(a, "broadcast_dimensions", given[0].rank)
 
 
+def _constant(given: _Types, results: _Types, a: Any) -> bool:
+    """The cells of a type that Vespa lacks are not read."""
+    (dtype, shape), cells = results[0], a["value"]
+    if dtype not in {*_WHOLE, *_NOT_WHOLE}:
+        return cells is None
+    return isinstance(cells, np.ndarray) and (cells.dtype, cells.shape) == (numpy_dtype(dtype), shape)
+
+
 def _bitcast(given: _Types, results: _Types, _: Any) -> bool:
     bits = [int("".join(filter(str.isdigit, each.dtype.partition("_")[0])) or 1) for each in (given[0], results[0])]
     (_, narrow), (_, wide) = sorted(zip(bits, (given[0], results[0]), strict=True), key=lambda pair: pair[0])
@@ -223,7 +233,7 @@ _RULES: dict[str, tuple[int | range, int | range, _Rule]] = {
         1,
         lambda g, r, a: _cellwise(_WHOLE)(g, r, a) and 1 <= a["exponent_bits"] <= 64 and a["mantissa_bits"] >= 0,
     ),
-    "constant": (0, 1, lambda g, r, a: _is_static(r[0])),
+    "constant": (0, 1, _constant),
     "partition_id replica_id": (0, 1, lambda g, r, a: _scalars(r)),
     "iota": (0, 1, lambda g, r, a: _is_static(r[0]) and _axes([a["iota_dimension"]], r[0].rank)),
     "dynamic_iota": (1, 1, lambda g, r, a: _lists(g, r[0].rank) and _axes([a["iota_dimension"]], r[0].rank)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -60,3 +60,11 @@ class Module:
         if name not in self.functions:
             raise DamagedModule(f"it has no function {name!r}")
         return self.functions[name]
+
+    def operations(self) -> Iterator[Operation]:
+        """Those in the bodies of others too."""
+        regions = list(self.functions.values())
+        while regions:
+            for operation in regions.pop().operations:
+                regions += operation.regions
+                yield operation

@@ -87,7 +87,7 @@ _OF_FLOATS = {
 }
 
 # Not of StableHLO itself: composites, custom calls and idioms come to these.
-NAMED_FUNCTIONS = ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "sinh", "tan")
+NAMED_FUNCTIONS = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh", "tan")
 
 
 @cellwise(*_OF_FLOATS, *NAMED_FUNCTIONS, "elu", "erfc", "log_add_exp", "relu", "softplus")

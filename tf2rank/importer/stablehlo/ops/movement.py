@@ -23,9 +23,8 @@ def _shape(op: Op, index: int) -> Shape:
     return shape
 
 
-@lowers("constant", "complex", "tuple")
+@lowers("constant")
 def constant(op: Op) -> Operand:
-    """The other two have types that Vespa lacks, and are refused before they come here."""
     return Known(op.term["value"], op.dtype)
 
 

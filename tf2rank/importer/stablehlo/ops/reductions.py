@@ -6,8 +6,8 @@ from functools import partial
 from tf2rank.hir import sizes
 from tf2rank.hir.builders import elementwise
 from tf2rank.hir.builders.casting import cast
-from tf2rank.hir.builders.folds import folded, reduce_keeping_nan
-from tf2rank.hir.builders.functions import apply, sorting_keys
+from tf2rank.hir.builders.folds import folded
+from tf2rank.hir.builders.functions import apply, sorting_keys, without_nan
 from tf2rank.hir.builders.movement import merge_axes
 from tf2rank.hir.builders.ordering import position_of_extreme
 from tf2rank.hir.builders.reduction import neutral, reduce
@@ -21,7 +21,10 @@ from tf2rank.importer.stablehlo.terms import Body, Term
 
 
 def aggregated(op: Op, value: Operand, aggregator: str, axes: Sequence[int]) -> Operand:
-    result = reduce_keeping_nan(value, aggregator, axes)
+    """A maximum or a minimum passes over NaN, as it does where TensorFlow runs the module."""
+    if value.dtype in FLOATS and aggregator in ("max", "min"):
+        value = without_nan(value, neutral(aggregator, value.dtype))
+    result = reduce(value, aggregator, axes)
     return op.integers.wrapped(result) if aggregator in ("sum", "prod") else result
 
 
@@ -106,7 +109,6 @@ def mean(op: Op) -> Tensor:
 
 @lowers("softmax")
 def softmax(op: Op) -> Tensor:
-    """A NaN among the logits reaches all results through the total, so the maximum may pass over it."""
     tensor, axes = op.tensors[0], op.term["dimensions"]
     logits = tensor.along(axes)
     shifted = elementwise.subtract(logits, reduce(logits, "max", axes, keep_dims=True))

@@ -26,11 +26,13 @@ def call_module(op: Op) -> Work[Outputs]:
         yield from ()
         return output()
 
-    def lazily(output: Callable[[], Value]) -> Work[Value]:
-        return (yield from attempt(op, work_out(output)))[0]
+    def lazily(index: int) -> Work[Value]:
+        (value,) = yield from attempt(op, work_out(outputs[index]))
+        context.trace.append((op.path, op.type, [Value()] * index + [value]))
+        return value
 
     yield from ()
     context = op.frame.context
     host = stablehlo.Host(op.path, context.budget, Integers(context.ranges, partial(kept_exact, op)))
     outputs = stablehlo.call_module(op.attrs, [partial(read, index) for index in range(len(op.inputs))], host)
-    return [Lazy(op.path, partial(lazily, output)) for output in outputs]
+    return [Lazy(op.path, partial(lazily, index)) for index in range(len(outputs))]
