@@ -5,9 +5,11 @@ import json
 import numpy as np
 import pytest
 import tensorflow as tf
+from click.testing import CliRunner
 
 import tf2rank
 from tests.agreement.models import save_function, weights
+from tf2rank.cli import main
 from tf2rank.errors import InputError
 
 TABLE, VECTOR = weights(2000, 40) * 40, tf.TensorSpec([None, 40])
@@ -22,6 +24,14 @@ def masked_mean(ids, query):
 
 def plain_sum(ids, query):
     return {"y": tf.reduce_sum(query * tf.reduce_sum(tf.gather(TABLE, ids), 1), 1)}
+
+
+def as_in_keras_3(ids, query):
+    return plain_sum(tf.where(ids < 0, ids + len(TABLE), ids), query)
+
+
+def hashed_from_both_ends(ids, query):
+    return as_in_keras_3(tf.strings.to_hash_bucket_fast(tf.strings.as_string(ids), 4000) - 2000, query)
 
 
 def largest(ids, query):
@@ -55,8 +65,10 @@ def agrees(saved, package, engine="compiled"):
     [
         (masked_mean, IDS, {"label_fields": True}),
         (masked_mean, tf.TensorSpec([None, 12]), {"label_fields": True}),
+        (as_in_keras_3, IDS, {"label_fields": True}),
         (largest, IDS, {"label_fields": True}),
         (hashed_mean, IDS, {}),
+        (hashed_from_both_ends, IDS, {}),
     ],
 )
 def test_pooled_ids_become_labels(tmp_path, function, ids, options):
@@ -71,6 +83,16 @@ def test_a_raw_field_keeps_its_type_unless_asked_and_only_pooled(tmp_path, funct
     saved, schema = converted(tmp_path, function, **options)
     assert "field ids type tensor(d0[12])" in schema
     agrees(saved, tmp_path / "app")
+
+
+def test_convert_tells_the_time_and_what_labels_would_gain(tmp_path):
+    saved = save_function(tmp_path / "saved", plain_sum, ids=IDS, query=VECTOR)
+    plain, as_labels = (
+        CliRunner().invoke(main, ["convert", str(saved), "--query", "query", "-o", str(tmp_path / "app"), *more]).output
+        for more in ([], ["--label-fields"])
+    )
+    assert "µs per document" in plain and "Largest temporary" in plain
+    assert "With --label-fields" in plain and "With --label-fields" not in as_labels
 
 
 def test_a_bag_is_fed_as_counts_and_an_id_outside_the_table_raises(tmp_path):

@@ -47,5 +47,8 @@ MAX_LAMBDA_DEPTH = 16
 MAX_ROW_BYTES = 1 << 27
 MAX_CHUNK_BYTES = 1 << 30
 
+# All the tensors that one of Vespa's search threads computes for a query and a document.
+MAX_TEMPORARY_BYTES = 1 << 29
+
 # The items that Vespa reads from a list, where it needs a cap: see docs/features.md. An option raises it.
 DEFAULT_MAX_LIST_LENGTH = 16

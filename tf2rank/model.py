@@ -259,6 +259,7 @@ def _deployment(options: Options, interface: Interface) -> Deployment:
 
 def _built(saved: SavedModel, imported: Imported, options: Options, deployment: Deployment) -> Package:
     from tf2rank.passes.preparation import prepare
+    from tf2rank.passes.slow_forms import require_room
     from tf2rank.savedmodel.fingerprint import fingerprint
 
     live = {name: text for name, text in deployment.bindings.items() if name not in deployment.adapted}
@@ -266,7 +267,9 @@ def _built(saved: SavedModel, imported: Imported, options: Options, deployment: 
     if search:
         deployment = replace(deployment, nearest_neighbor=(search.field, search.query), distance_metric=search.metric)
     source = replace(options, tags=saved.tags, signature=imported.endpoints.signature).to_json()
-    return build_package(program, interface, deployment, {**source, "fingerprint": fingerprint(saved)})
+    package = build_package(program, interface, deployment, {**source, "fingerprint": fingerprint(saved)})
+    require_room(package.cost)
+    return package
 
 
 @checking_arguments

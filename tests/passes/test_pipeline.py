@@ -10,11 +10,11 @@ from tf2rank.ir.program import Program
 from tf2rank.ir.types import SCALAR
 from tf2rank.ir.walk import postorder, structure
 from tf2rank.passes import optimise
-from tf2rank.passes.cost import costly_forms
 from tf2rank.passes.patterns import Product, keeps_order
 from tf2rank.passes.pipeline import optimise_nodes
 from tf2rank.passes.rewrite import Rules, rewrite
 from tf2rank.passes.rules.layout import Roles
+from tf2rank.passes.slow_forms import slow_forms
 from tf2rank.passes.view import View
 from tf2rank.vespa import Deployment, build_package
 
@@ -36,7 +36,7 @@ def test_no_form_that_vespa_runs_slowly_is_left(name):
     layers = Layers()
     score = optimised(getattr(layers, name)(), layers.inputs, atol=1e-5)
     package = build_package(Program({"y": score}, score=score), interface_of(score), Deployment(), {})
-    assert costly_forms(package.program) == []
+    assert slow_forms(package.cost) == []
     for node in postorder([package.program.score]):
         assert node.type.is_scalar or node.type.cell == "float"
         assert 1 not in node.type.shape
@@ -47,7 +47,7 @@ def test_no_form_that_vespa_runs_slowly_is_left(name):
         if isinstance(node, Generate):
             assert View.of(node) is not None
         if isinstance(node, Call) and node.type.dimensions:
-            assert node.function not in ("neg", "tanh", "pow")
+            assert node.function not in ("neg", "pow")
         if Product.of(node) and not node.type.is_scalar:
             assert Roles.of(node).fits_a_kernel()
             assert not Roles.of(node).has_weights_transposed()

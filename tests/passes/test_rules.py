@@ -225,3 +225,16 @@ def test_attention_multiplies_only_the_products_for_each_item(layers):
     weights = build.constant(np.random.default_rng(0).normal(size=(24, 5)), ["d1", "d2"], "float")
     result = optimised(build.contract(build.concat(parts, "d1", "float"), weights, ["d1"]), layers.inputs, atol=1e-5)
     assert per_document(result) == 9 * 6 * 5 + 6 * 5
+
+
+def test_a_layer_with_few_outputs_has_them_first_in_its_weights(layers):
+    result = optimised(build.contract(layers.input("x", 200), layers.weights(d0=200, d1=3), ["d0"]), layers.inputs)
+    assert [node.type.shape for node in postorder([result]) if isinstance(node, Constant)] == [(3, 200)]
+
+
+def test_a_layer_on_each_item_of_a_list_sums_its_last_dimension(layers):
+    listed = tensor_type("float", {"position": None, "d0": 20})
+    items = as_rows(Tensor(listed, np.arange(40, dtype=np.float32).reshape(2, 20), (["0", "1"],)))
+    layer = build.contract(Input("items", listed), layers.weights(d0=20, d1=3), ["d0"])
+    result = optimised(Reduce(Call("relu", layer), "sum", ["position"]), {"items": items}, atol=1e-4)
+    assert [node.type.shape for node in postorder([result]) if isinstance(node, Constant)] == [(3, 20)]

@@ -9,6 +9,7 @@ from tf2rank.cli.terminal import show, tell
 from tf2rank.inspection.summary import conversion_summary
 from tf2rank.model import imported, packaged
 from tf2rank.options import Options
+from tf2rank.passes.label_fields import poolings
 from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package.saving import save
 from tf2rank.vespa.package.staging import Warned
@@ -51,6 +52,6 @@ def convert(saved: str, folder: str | None, into: str | None, schema: str | None
         click.get_current_context().exit(1)
     for note in model.notes:
         tell(f"Note: {note}")
-    show(conversion_summary(written, saved, folder, bool(into)))
+    show(conversion_summary(written, saved, folder, bool(into), poolings(result.sealed, result.interface)))
     for warning in written.warnings:
         tell(f"Warning: {warning}")

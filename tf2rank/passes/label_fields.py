@@ -30,7 +30,6 @@ from tf2rank.passes.patterns import uniform_value
 
 _FEWEST_IDS = 4
 _MOST_EXCEPTIONS = 16
-_FRACTION = -2  # the label of a float that is no whole number
 _WIDEST_ID = 2.0**64
 _BAG = tensor_type("float", {KEY: None})
 
@@ -44,6 +43,18 @@ class Pooling:
     pools: list[Reduce]  # the reductions over that dimension
     rows: int  # of the longest table
     guards: list[Reduce]  # the pools that make a check fail for an id outside that table
+    wraps: bool = False  # as in Keras 3, a negative id counts from the table's end
+
+    @property
+    def takes_fewer_values(self) -> bool:
+        """Than TensorFlow: the user who asks for labels has ids, and no use for a second table for negative ones."""
+        return self.field.raw is not None and (self.wraps or self.field.step.dtype == "float32")
+
+    @property
+    def ids(self) -> range:
+        """Those that get a label. Without a guard, one more at each end stands for all beyond."""
+        first = -self.rows if self.wraps and not self.takes_fewer_values else 0
+        return range(first, self.rows) if self.guards or self.takes_fewer_values else range(first - 1, self.rows + 1)
 
     @property
     def length(self) -> int:
@@ -63,26 +74,20 @@ def poolings(program: Program, interface: Interface, bound: Collection[str] = ()
 def with_label_fields(program: Program, interface: Interface, chosen: Sequence[Pooling]) -> tuple[Program, Interface]:
     fields = {field.name: field for field in interface.fields}
     replacements: dict[Node, Node] = {}
-    whole: dict[str, Node] = {}
+    narrower: dict[str, Node] = {}
     for pooling in chosen:
         fields[pooling.field.name] = _bag_field(pooling)
-        replacements |= _Tables(pooling).pooled()
-        if pooling.field.step.dtype == "float32":
-            whole[f"{pooling.field.raw!r} holds a fraction, and --label-fields takes its values for ids"] = _is_whole(
-                pooling
-            )
+        tables = _Tables(pooling)
+        replacements |= tables.pooled()
+        if pooling.takes_fewer_values:
+            message = f"--label-fields takes only whole numbers from 0 to {pooling.rows - 1} for {pooling.field.raw!r}"
+            narrower[message] = tables.has_only_known_ids
     if not replacements:
         return program, interface
     program = program.with_roots(substitute(program.roots(), replacements))
-    program = replace(
-        program, checks=whole | program.checks, limits=program.limits | dict.fromkeys(whole, Limit.INEXACT)
-    )
+    kinds = program.limits | dict.fromkeys(narrower, Limit.INEXACT)
+    program = replace(program, checks=narrower | program.checks, limits=kinds)
     return program, replace(interface, fields=tuple(fields.values()))
-
-
-def _is_whole(pooling: Pooling) -> Node:
-    fraction = _table(np.ones(1, np.float32), [str(_FRACTION)], {}, "float")
-    return build.call("==", build.contract(Input(pooling.field.name, _BAG, pooling.field.side), fraction, [KEY]), 0)
 
 
 def _may_hold_ids(field: Field) -> bool:
@@ -115,16 +120,20 @@ def _pooling(field: Field, program: Program, order: Sequence[Node], gathers: dic
         return None
 
     inputs = [node for node in along if isinstance(node, Input)]
-    outside = [Intervals(dict.fromkeys(inputs, Interval(*ends))) for ends in ((-_WIDEST_ID, -1), (rows, _WIDEST_ID))]
-    guards = [
-        pool
-        for pool in pools
-        if pool.aggregator == "min" and pool.type.is_scalar and all(side.of(pool) == ZERO for side in outside)
-        if any(Intervals({pool: ZERO}).of(check) == ZERO for check in program.checks.values())
-    ]
-    if not guards and not ("int" in field.step.dtype and all(_settles(along, pools, gathers, s) for s in outside)):
-        return None
-    return Pooling(field, along, pools, rows, guards)
+    above = Intervals(dict.fromkeys(inputs, Interval(rows, _WIDEST_ID)))
+    for wraps in (False, True):
+        outside = (above, Intervals(dict.fromkeys(inputs, Interval(-_WIDEST_ID, -1 - rows * wraps))))
+        if guards := [pool for pool in pools if _guards(pool, outside, program)]:
+            return Pooling(field, along, pools, rows, guards, wraps)
+        if "int" in field.step.dtype and all(_settles(along, pools, gathers, side) for side in outside):
+            return Pooling(field, along, pools, rows, [], wraps)
+    return None
+
+
+def _guards(pool: Reduce, outside: Sequence[Intervals], program: Program) -> bool:
+    if pool.aggregator != "min" or not pool.type.is_scalar or any(side.of(pool) != ZERO for side in outside):
+        return False
+    return any(Intervals({pool: ZERO}).of(check) == ZERO for check in program.checks.values())
 
 
 def _positions_of(node: Node, gather: Gather | None, along: dict[Node, str]) -> str | None:
@@ -165,12 +174,10 @@ def _bag_field(pooling: Pooling) -> Field:
     if step.dtype == "float32":
         whole = steps.make("cast", step, dtype="int64")
         is_whole = steps.make("equal", steps.make("cast", whole, dtype="float32"), step)
-        step = steps.make(
-            "select", is_whole, steps.make("maximum", whole, _number(-1, "int64")), _number(_FRACTION, "int64")
-        )
-    elif not pooling.guards:
-        step = steps.make("maximum", step, _number(-1, step.dtype))
-        step = steps.make("minimum", step, _number(pooling.rows, step.dtype))
+        step = steps.make("select", is_whole, whole, _number(-1, "int64"))
+    elif not (pooling.guards or pooling.takes_fewer_values):
+        step = steps.make("maximum", step, _number(pooling.ids.start, step.dtype))
+        step = steps.make("minimum", step, _number(pooling.ids[-1], step.dtype))
     raw = pooling.field.raw if step is pooling.field.step else None
     return replace(pooling.field, step=step, form=Form.BAG, type=_BAG, raw=raw, approximate=False, as_tensor=True)
 
@@ -184,7 +191,7 @@ class _Tables:
 
     def __init__(self, pooling: Pooling) -> None:
         self._pooling = pooling
-        self._ids = np.arange(pooling.rows) if pooling.guards else np.arange(-1, pooling.rows + 1)
+        self._ids = np.arange(pooling.ids.start, pooling.ids.stop)
         self._bag = Input(pooling.field.name, _BAG, pooling.field.side)
 
     def pooled(self) -> dict[Node, Node]:
@@ -218,10 +225,16 @@ class _Tables:
                 total = self._as_count(cells, bag)
                 total = total or build.contract(bag, _table(cells, self._labels, sizes, cell), [KEY])
                 return total if pool.aggregator == "sum" else total / self._pooling.length
+            if pool.aggregator == "min" and not sizes and (cells == 1).all():
+                return self.has_only_known_ids
             table = _table(cells, self._labels, sizes, cell)
-            if pool in self._pooling.guards and np.isin(cells, (0, 1)).all():
-                return build.call("==", build.contract(bag, table, [KEY]), Reduce(bag, "sum"))
-            return Reduce(ir.Map([bag, table], ir.Parameter(1)), pool.aggregator, [KEY])
+            extreme = Reduce(ir.Map([bag, table], ir.Parameter(1)), pool.aggregator, [KEY])
+            return extreme * self.has_only_known_ids if pool in self._pooling.guards else extreme
+
+    @cached_property
+    def has_only_known_ids(self) -> Node:
+        known = _table(np.ones(len(self._ids), np.float32), self._labels, {}, "float")
+        return build.call("==", build.contract(self._bag, known, [KEY]), Reduce(self._bag, "sum"))
 
     def _as_count(self, cells: Array, bag: Node) -> Node | None:
         """All the ids but a few, as a mask counts them, which needs no lookup for each."""

@@ -42,7 +42,7 @@ _STAGES: tuple[Rules | Callable[[Sequence[Node], Sequence[Node]], list[Node]], .
     with_sparse_vectors,
     _SIMPLIFY + split.RULES + lookups.RULES + gathers.ALONG_LABELS + scalars.RULES + affine.RULES + regroup.RULES,
     _SIMPLIFY + _LIFT + layout.RULES + lookups.LEFT_OVER,
-    constants.FOLD_LARGER + _SIMPLIFY + renames.SINK + activations.FAST_FORMS,
+    constants.FOLD_LARGER + _SIMPLIFY + renames.SINK + activations.FAST_FORMS + layout.LAST,
     with_shared_tables,
 )
 

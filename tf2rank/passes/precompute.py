@@ -11,6 +11,7 @@ from tf2rank.ir.program import Program
 from tf2rank.ir.walk import postorder, substitute
 from tf2rank.passes.cost import operations
 from tf2rank.passes.retrieval import document_vector
+from tf2rank.passes.sizes import Sizes
 from tf2rank.passes.trees import seal_trees, unseal_trees
 
 # A stored cell costs memory in every document, and about as much time to read as a few operations take.
@@ -27,7 +28,9 @@ def precompute(program: Program, interface: Interface, bound: Collection[str] = 
     """
     ranking = replace(program, checks={}, precomputed={})
     roots = seal_trees(ranking.roots())
-    parts = _worth_storing(roots, None if program.score is None else document_vector(roots[-1]), bound)
+    parts = _worth_storing(
+        roots, None if program.score is None else document_vector(roots[-1]), bound, interface.fields
+    )
     names = _free_names(interface)
     stored: dict[Node, Node] = {}
     fields = []
@@ -54,12 +57,14 @@ def without_precomputing(program: Program, node: Node) -> Node:
     return substitute([node], stored)[0] if stored else node
 
 
-def _worth_storing(roots: Sequence[Node], searchable: Node | None, bound: Collection[str]) -> list[Node]:
+def _worth_storing(
+    roots: Sequence[Node], searchable: Node | None, bound: Collection[str], fields: Sequence[Field]
+) -> list[Node]:
     """The `searchable` vector is stored however little work it takes, since only a field can be indexed."""
     order = postorder(roots)
     saved: dict[Node, int] = {}
     live: set[Node] = {node for node in order if isinstance(node, Input) and node.name in bound}
-    for node, own in operations(order).items():
+    for node, own in operations(order, Sizes(order, fields)).items():
         if not live.isdisjoint(node.operands):
             live.add(node)
         beneath = sum(saved[operand] for operand in dict.fromkeys(node.operands))

@@ -12,6 +12,7 @@ import numpy as np
 
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.intervals import Intervals
 from tf2rank.ir.nodes import Call, Constant, Map, Node, Number, Parameter, Reduce, Side
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import tensor_type
@@ -92,14 +93,22 @@ def _suits_slices(gather: Gather) -> bool:
 
 def _slices(gather: Gather) -> list[Node]:
     ids = gather.ids
-    field = ids.operands[0] if isinstance(ids, ir.Rename) else ids
-    if isinstance(field, ir.Input) and ids.type.cell == "double" and ids.type.block_size >= _FEWEST_POOLED:
+    source = ids
+    while isinstance(source, ir.Rename | ir.Cast):
+        source = source.operands[0]
+    is_whole = isinstance(source, ir.Input | Call | Map) and ids.side != Side.BOTH  # others' cells are read directly
+    if is_whole and ids.type.cell == "double" and ids.type.block_size >= _FEWEST_POOLED and not _is_guarded(ids):
         ids = Map([ids], _position(gather))
     lined_up = [name for name in ids.type.names if name in gather.table.type.names]
     return [
         ir.Slice(gather.table, {**{name: at[name] for name in lined_up}, gather.row: ir.Slice(ids, at)})
         for at in _cells_of(ids)
     ]
+
+
+def _is_guarded(ids: Node) -> bool:
+    interval = Intervals().of(ids)
+    return interval.low > -1 and not interval.may_be_nan
 
 
 def _position(gather: Gather) -> Node:

@@ -12,10 +12,13 @@ from dataclasses import dataclass
 
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Constant, Node, Reduce, originating_in
-from tf2rank.passes.patterns import Product
+from tf2rank.passes.patterns import Layer, Product, names_after, renamed_constant
 from tf2rank.passes.rewrite import Context, Rules
 
-RULES = Rules()
+RULES, LAST = Rules(), Rules()
+
+_SHORTEST_DOT_PRODUCT = 16
+_NARROW_INPUTS, _NARROW_OUTPUTS = 128, 15
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,36 @@ def lay_out_product(node: Reduce, context: Context) -> Node | None:
     sizes = node.type.indexed
     kept = {name: {old: sizes[old] for old in group} for name, group in groups.items() if name != summed}
     return build.view(product, sizes, lambda indexes: {name: build.ravel(indexes, kept[name]) for name in kept})
+
+
+@RULES.on(Reduce)
+def layer_on_each_item(node: Reduce, context: Context) -> Node | None:
+    """Along labels Vespa has only dot products, and those only over the last dimension of both operands."""
+    layer = Layer.of(node)
+    if layer is None or not layer.features.type.mapped or layer.weights.type.mapped or len(layer.summed) != 1:
+        return None
+    features, weights = layer.features.type, layer.weights.type
+    if tuple(features.indexed) != layer.summed or layer.summed[0] not in weights.names[:-1]:
+        return None
+    later = names_after([*features.indexed, *weights.names], 1)
+    if later is None or features.block_size < _SHORTEST_DOT_PRODUCT:
+        return None
+    names = {layer.summed[0]: later[0]}
+    return build.contract(build.rename(layer.features, names), renamed_constant(layer.weights, names), later)
+
+
+@LAST.on(Reduce)
+def narrow_layer(node: Reduce, context: Context) -> Node | None:
+    """Few outputs do not fill BLAS's vectors, so each is quicker as a dot product: the weights become (out, in)."""
+    layer = Layer.of(node)
+    if layer is None or layer.weights in context.shared or node.operands[0].type.mapped or len(node.type.names) != 1:
+        return None
+    [output], inputs = node.type.names, layer.features.type
+    if inputs.names != layer.summed or layer.weights.type.names != (*layer.summed, output) or len(layer.summed) != 1:
+        return None
+    if inputs.block_size < _NARROW_INPUTS or node.type.block_size > _NARROW_OUTPUTS or inputs.names[0] <= "c0":
+        return None
+    return build.rename(layer.applied(layer.features, renamed_constant(layer.weights, {output: "c0"})), {"c0": output})
 
 
 def _merged(operand: Node, all_groups: Mapping[str, Sequence[str]]) -> Node:

@@ -14,7 +14,8 @@ from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Number, Side, originating_in
 from tf2rank.ir.program import Program
-from tf2rank.passes.cost import costly_forms, ranking_part
+from tf2rank.passes.cost import Cost
+from tf2rank.passes.slow_forms import slow_forms
 from tf2rank.vespa.expression.set_tests import ROUNDER, as_memberships
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring
@@ -110,7 +111,7 @@ class Package:
         if any(getattr(options, key) != getattr(self.options, key) for key in ("bindings", "declared", "field_names")):
             return self.with_deployment(**vars(options) | {"nearest_neighbor": self.deployment.nearest_neighbor})
         package = Package(self.listing, self.interface, options, self.indexed_field, self.source)
-        package.printed = self.printed
+        package.printed, package.cost = self.printed, self.cost
         package.deployment = replace(options, nearest_neighbor=self.deployment.nearest_neighbor)
         return package
 
@@ -236,8 +237,12 @@ class Package:
         return any(stored.cell == "bfloat16" for stored in types)
 
     @cached_property
+    def cost(self) -> Cost:
+        return Cost(self.printed, self.interface.fields)
+
+    @cached_property
     def slow_forms(self) -> list[str]:
-        return costly_forms(ranking_part(self.printed))
+        return slow_forms(self.cost)
 
     @cached_property
     def constants(self) -> dict[str, Node]:
