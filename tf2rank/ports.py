@@ -4,9 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tf2rank.encoding.interface import Interface
+from tf2rank.encoding.interface import Interface, row_shape
 from tf2rank.ir.nodes import Side
-from tf2rank.passes.scores import row_shape
 
 
 class Input(NamedTuple):

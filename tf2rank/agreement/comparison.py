@@ -20,10 +20,9 @@ from tf2rank.agreement.tensorflow_engine import Raises
 from tf2rank.agreement.tolerance import Tolerance, distance, typical_size, typical_sizes
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import splits_of
-from tf2rank.encoding.interface import Output, is_listwise
+from tf2rank.encoding.interface import Output, is_listwise, row_shape
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
-from tf2rank.passes.scores import row_shape
 
 _ROWS_AT_ONCE = 2048
 _WORST_ROWS = 10

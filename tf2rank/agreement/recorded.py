@@ -13,13 +13,12 @@ from tf2rank.datafiles import read_rows
 from tf2rank.encoding.arrays import as_array
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES
-from tf2rank.encoding.interface import Feature, Interface, Output, SignatureInput, is_listwise
+from tf2rank.encoding.interface import Feature, Interface, Output, SignatureInput, is_listwise, row_shape
 from tf2rank.encoding.outputs import Arranger
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, serialized_feature
 from tf2rank.errors import InputError
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
-from tf2rank.passes.scores import row_shape
 
 
 class RecordedTensors:

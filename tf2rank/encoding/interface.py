@@ -143,6 +143,12 @@ class Interface:
     outputs: tuple[Output, ...]
 
 
+def row_shape(output: Output) -> list[int]:
+    """The shape of one row of the output."""
+    axes = [[part for part in axis if isinstance(part, int)] for axis in output.shape]
+    return [math.prod(parts) for parts in axes if parts]
+
+
 def is_listwise(interface: Interface) -> bool:
     return any("list" in given.shape or given.records == "ExampleListWithContext" for given in interface.inputs) or any(
         "list" in axis for output in interface.outputs for axis in output.shape

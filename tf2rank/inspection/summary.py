@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textwrap import indent
 from typing import Any
 
-from tf2rank.encoding.interface import Field, is_listwise
+from tf2rank.encoding.interface import Field, is_listwise, row_shape
 from tf2rank.encoding.steps import steps_below
 from tf2rank.inspection.layout import bytes_text, one_line, shape_text, table
 from tf2rank.ir.nodes import Side
@@ -13,7 +13,6 @@ from tf2rank.ir.program import Limit
 from tf2rank.passes.cost import Cost
 from tf2rank.passes.label_fields import Pooling
 from tf2rank.passes.score_hints import score_hints
-from tf2rank.passes.scores import row_shape
 from tf2rank.passes.sizes import TYPICAL_LIST
 from tf2rank.passes.slow_forms import recurrent_layer
 from tf2rank.passes.timing import SAVED_BY_LABEL

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tf2rank.ir.nodes import Node
+from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import SCALAR
 
 
@@ -26,9 +27,7 @@ class Trees(Node):
 
     __slots__ = ("leaves", "roots", "splits")
 
-    def __init__(
-        self, features: Sequence[Node], splits: Sequence[float], leaves: Sequence[float], roots: Sequence[int]
-    ) -> None:
+    def __init__(self, features: Sequence[Node], splits: Array, leaves: Array, roots: Array) -> None:
         super().__init__(SCALAR, tuple(features))
         self.splits, self.leaves, self.roots = splits, leaves, roots
 

@@ -9,6 +9,9 @@ from tf2rank.machine.target import BYTES, Kind
 
 DECLINE = "decline"  # the label at which a routine gives up
 
+# An object's header ends with its type. In a bytes object the length follows, and the content comes last.
+_HEADER_BYTES, _BYTES_START = object.__basicsize__, bytes.__basicsize__ - 1
+
 
 class View(NamedTuple):
     start: Value
@@ -54,17 +57,16 @@ class View(NamedTuple):
         """Of objects. Each keeps its text alive, and the array keeps them alive, since the GIL is held."""
         code, item = self.start.code, self.read(index)
         code.jump(DECLINE, item.equals(0))
-        kind = code.call("PyObject_Type", "ptr", item)
-        code.run("Py_DecRef", kind)
+        kind = item.moved(_HEADER_BYTES - 8).load("ptr")
         is_str = kind.equals(address_of(str, item))
         code.jump(DECLINE, ~(is_str | kind.equals(address_of(bytes, item))))
-        start, length = code.allocate("ptr"), code.allocate("i64")
+        length = code.allocate("i64")
         text = Variable(code.number(0, "ptr"))
         with code.when(is_str):
             text.set(code.call("PyUnicode_AsUTF8AndSize", "ptr", item, length))
         with code.when(~is_str):
-            code.call("PyBytes_AsStringAndSize", "i32", item, start, length)
-            text.set(start.load("ptr"))
+            length.store(item.moved(_HEADER_BYTES).load("i64"))
+            text.set(item.moved(_BYTES_START))
         code.jump(DECLINE, text.get().equals(0))
         return View(text.get(), length.load("i64"), "i8"), is_str.to("i64")
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tf2rank.encoding.interface import Interface, Output
+from tf2rank.encoding.interface import Interface, Output, row_shape
 from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Node, Number, Slice, originating_in
 from tf2rank.ir.program import Program
@@ -41,12 +41,6 @@ def score_node(program: Program, interface: Interface, choice: str | None) -> No
         return Slice(
             result, dict(zip(result.type.names, map(Number, np.unravel_index(cell, result.type.shape)), strict=True))
         )
-
-
-def row_shape(output: Output) -> list[int]:
-    """The shape of one row of the output."""
-    axes = [[part for part in axis if isinstance(part, int)] for axis in output.shape]
-    return [int(np.prod(parts)) for parts in axes if parts]
 
 
 def _result(program: Program, output: Output) -> Node:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tf2rank.encoding.encoder import Batch, Encoder
+from tf2rank.encoding.interface import row_shape
 from tf2rank.errors import InputError
 from tf2rank.evaluator import Plan
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.program import Program
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
-from tf2rank.passes.score_hints import score_hints
-from tf2rank.passes.scores import row_shape
 from tf2rank.runtime.chunks import Chunks
 from tf2rank.runtime.direct import Direct, direct_for
 from tf2rank.runtime.feeds import plan_feeds, single_labels
@@ -82,6 +81,8 @@ class Scorer:
     def _route_to_score(self) -> _Route:
         score = self._program.score
         if score is None:
+            from tf2rank.passes.score_hints import score_hints
+
             choices = ", ".join(map(repr, score_hints(self._program, self._encoder.interface)))
             raise InputError(f"the model gives several numbers for a row; convert it with score= one such as {choices}")
         as_it_is = Result(score, "float64", (), for_each_row=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,7 +18,6 @@ from tf2rank.encoding.steps import (  # noqa: F401 (they fill the table)
     patterns,
     tables,
     text,
-    tokenizers,
     tokens,
 )
 from tf2rank.encoding.steps.kinds import KINDS, Compute, Prepared, whole
@@ -67,6 +67,8 @@ def steps_below(steps: Iterable[Step], known: Iterable[Step] = ()) -> list[Step]
 
 
 def _prepare(op: str, operands: tuple[Step, ...], options: Mapping[str, Any]) -> Prepared:
+    if op not in KINDS:
+        import_module(f"{__name__}.tokenizers")  # few models have them
     if op not in KINDS:
         raise ConversionError(f"the encoder has no step called {op!r}")
     try:

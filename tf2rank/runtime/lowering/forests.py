@@ -116,7 +116,7 @@ def _forest(
 
 def _from_trees(trees: Trees) -> ForestSum:
     feature, test, threshold, yes, no, depth = np.reshape(trees.splits, (-1, len(Split._fields))).T
-    count, leaves = len(feature), [*trees.leaves, 0.0]
+    count, leaves = len(feature), np.append(trees.leaves, 0.0)
 
     def entries(numbers: Array) -> Array:
         return np.where(numbers < 0, count - 1 - numbers, numbers).astype(np.intp)
@@ -130,7 +130,7 @@ def _from_trees(trees: Trees) -> ForestSum:
     ends["low"] = ends["high"] = leaves
     ends["yes"] = ends["no"] = np.arange(count, len(nodes)) * _NODE_BYTES
     depths = np.concatenate([depth, np.zeros(len(leaves))]).astype(np.intp)
-    return _forest(trees.operands, nodes, np.zeros(1, bool), depths, entries(np.array(trees.roots)), len(nodes) - 1)
+    return _forest(trees.operands, nodes, np.zeros(1, bool), depths, entries(trees.roots), len(nodes) - 1)
 
 
 def _interval(test: str, threshold: Any) -> tuple[Any, Any]:

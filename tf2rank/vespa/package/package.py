@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tf2rank.encoding.interface import Interface
 from tf2rank.encoding.manifest import dump_interface, load_interface
@@ -14,8 +14,6 @@ from tf2rank.encoding.steps import steps_below
 from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Number, Side, originating_in
 from tf2rank.ir.program import Program
-from tf2rank.passes.cost import Cost
-from tf2rank.passes.slow_forms import slow_forms
 from tf2rank.vespa.expression.set_tests import ROUNDER, as_memberships
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.fields import Source, Wiring
@@ -26,6 +24,9 @@ from tf2rank.vespa.package.phases import phase_settings
 from tf2rank.vespa.package.recipes import Stored, stored_fields
 from tf2rank.vespa.package.wirings import Picker, read_picker, sources_to_declare, types_of, wire_all
 from tf2rank.vespa.schema.features import RankFeature
+
+if TYPE_CHECKING:
+    from tf2rank.passes.cost import Cost
 
 _NOT_COMPUTED = Number(float("nan"))
 
@@ -238,10 +239,14 @@ class Package:
 
     @cached_property
     def cost(self) -> Cost:
+        from tf2rank.passes.cost import Cost  # loading a package needs no passes
+
         return Cost(self.printed, self.interface.fields)
 
     @cached_property
     def slow_forms(self) -> list[str]:
+        from tf2rank.passes.slow_forms import slow_forms
+
         return slow_forms(self.cost)
 
     @cached_property

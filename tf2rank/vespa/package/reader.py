@@ -33,6 +33,7 @@ from tf2rank.vespa.schema.syntax import parse, without_comments
 ConstantReader = Callable[[Path, TensorType], Tensor]
 
 _WORD = re.compile(r"\b(?:(?:attribute|input|query)\(\w+\)|[A-Za-z]\w*)")  # a field may have a function's name
+_FEW_NAMES = 8
 _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
@@ -166,7 +167,9 @@ def _callees_first(listing: Listing, path: Path) -> dict[str, str]:
     functions = listing.functions
     later = {name.encode() for name in functions}
     for name, text in functions.items():  # a quick look at all words, which settles it unless the file was edited
-        if not later.isdisjoint(text.encode(errors="replace").translate(_ONLY_WORDS).split()):
+        code = text.encode(errors="replace")
+        may_call = len(later) > _FEW_NAMES or any(other in code for other in later)
+        if may_call and not later.isdisjoint(code.translate(_ONLY_WORDS).split()):
             break
         later.remove(name.encode())
     else:
