@@ -144,3 +144,21 @@ def test_the_cosine_of_weighted_counts_of_many_words(tmp_path):
     rows = {"query": ["a b", "a a c", "", "d"], "title": ["b c b", "c a", "a", ""]}
     for engine in ("compiled", "vespa"):
         assert tf2rank.verify(saved, package=tmp_path / "app", engine=engine, inputs=rows)
+
+
+def test_explanations_share_a_product_of_words_and_a_cross_between_both_sides(tmp_path):
+    def score(query, title):
+        words = [tf.strings.split(text) for text in (query, title)]
+        ids = [tf.strings.to_hash_bucket_fast(some, 500) for some in words]
+        counts = [tf.math.bincount(some, minlength=500, maxlength=500, dtype=tf.float32, axis=-1) for some in ids]
+        crossed = tf.ragged.cross_hashed(words, num_buckets=2000)
+        return {
+            "dot": tf.reduce_sum(counts[0] * counts[1], 1),
+            "cross": tf.reduce_sum(tf.gather(TABLE[:, 0], crossed), 1),
+        }
+
+    rows = {"query": ["a b", "a a c"], "title": ["b c b", "c a"]}
+    model = tf2rank.convert(save_function(tmp_path, score, query=TEXT, title=TEXT), query="query")
+    for output, expected in score(**{name: tf.constant(texts) for name, texts in rows.items()}).items():
+        for share in model.explain(rows, "integrated", of=output).contributions.values():
+            np.testing.assert_allclose(share, expected / 2, rtol=1e-4)

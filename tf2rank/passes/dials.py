@@ -22,6 +22,7 @@ from tf2rank.ir.nodes import (
     Create,
     If,
     Input,
+    MapSubspaces,
     Merge,
     Node,
     Number,
@@ -126,7 +127,7 @@ class _Dialler:
 
     def _with_labels(self, node: Node, moving: Node) -> Node:
         """Labels that were weighted before they met their table are a lookup all the same."""
-        if self.has_baseline or not _reads_table(node):
+        if self.has_baseline or not (_reads_table(node) or self._meets_words(node)):
             return moving
         dialled = inputs_of([moving])
         labels = frozenset(
@@ -136,6 +137,11 @@ class _Dialler:
             and self.dials[source.field].name not in dialled
         )
         return moving * self._dial(labels) if labels else moving
+
+    def _meets_words(self, node: Node) -> bool:
+        """In a product of two multi-hot vectors, each is the other's table."""
+        is_product = isinstance(node, Call) and node.function == "*"
+        return is_product and all(operand.type.names == (KEY,) for operand in node.operands)
 
     def _visit_input(self, node: Input) -> None:
         field = self.fields[node.name]
@@ -173,6 +179,8 @@ class _Dialler:
                 return True
             case Slice(operands=(table, *_)):
                 return table.side == Side.CONSTANT
+            case MapSubspaces(_, Slice(operands=(table, *_))):
+                return table.side == Side.CONSTANT
             case Call("*", _):
                 return _reads_table(node)
             case Call("==", operands):
@@ -192,7 +200,8 @@ class _Dialler:
             is_bias = node.function in ("+", "-") and len(variables) == 1 and not is_default_row
             return node.function in ("+", "-", "*", "/") and not is_bias
         product = Product.of(node)
-        return not isinstance(node, Concat | Create) and (product is None or bool(node.operands[0].type.mapped))
+        is_joined = isinstance(node, Concat | Create) and not node.type.mapped
+        return not is_joined and (product is None or bool(node.operands[0].type.mapped))
 
     def turned(self, node: Node) -> Node:
         """The node where the score follows it smoothly."""

@@ -35,7 +35,7 @@ def differentiable_operands(node: Node) -> Sequence[Node]:
             return operands[1:]
         case ir.Slice():
             return node.operands[:1]
-        case ir.Map(operands, body):
+        case ir.Map(operands, body) | ir.MapSubspaces(operands, body):
             moving = postorder([body])
             return [o for i, o in enumerate(operands) if body in _moved_by(_parameters(moving, i), moving)]
         case ir.Member() | ir.CellOrder() | ir.Reduce(_, "count", _) | Tree():
