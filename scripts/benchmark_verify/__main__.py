@@ -56,12 +56,12 @@ def try_mutant(original, mutant, counts):
             counts["does not load"] += 1
             return
         is_caught = report.verdict == "differ"
-        if not (report.first_difference or mutant.is_in_wiring or original.has_witness()):
+        if not (report.first_difference or mutant.is_in_accessor or original.has_witness()):
             counts["no witness"] += 1
             print(f"no witness     {original.case} {mutant.kind}: {mutant.what}", flush=True)
             return
         with as_a_fault_of_the_compiler():
-            is_caught_alone = original.verify(engine="vespa" if mutant.is_in_wiring else "numpy").verdict == "differ"
+            is_caught_alone = original.verify(engine="vespa" if mutant.is_in_accessor else "numpy").verdict == "differ"
     counts.update(
         {(mutant.kind, "all"): 1, (mutant.kind, "caught"): is_caught, (mutant.kind, "alone"): is_caught_alone}
     )

@@ -56,15 +56,15 @@ class Mutant:
     path: Path
     what: str
     content: Callable[[], str]  # of the file
-    is_in_wiring: bool = False  # only Vespa computes the changed function; Python starts behind it
+    is_in_accessor: bool = False  # only Vespa computes the changed function; Python starts behind it
 
 
 def mutants_of(folder, random):
     """Every fault that can be planted in the text and the manifest, and some in each constant."""
     manifest = json.loads((folder / "tf2rank.json").read_text(encoding="utf-8"))
-    wirings = set(manifest["outline"]["inputs"].values())
+    accessors = set(manifest["outline"]["inputs"].values())
     for path in sorted([*folder.rglob("*.profile"), *folder.rglob("*.expression")]):
-        yield from in_text(path, wirings, manifest["source"]["max_list_length"], random)
+        yield from in_text(path, accessors, manifest["source"]["max_list_length"], random)
     for path in sorted(folder.glob("constants/*.json")):
         yield from in_constant(path, random)
     yield from in_manifest(folder / "tf2rank.json", manifest["interface"], random)
@@ -76,7 +76,7 @@ def nudged(number, random):
     return float(number * random.choice([0.99, 1.01, 0.9, 1.1]))
 
 
-def in_text(path, wirings, list_cap, random):
+def in_text(path, accessors, list_cap, random):
     text = path.read_text(encoding="utf-8")
     functions = [(path.stem, 0, len(text))]
     if path.suffix == ".profile":
@@ -92,10 +92,10 @@ def in_text(path, wirings, list_cap, random):
             before, after = text[max(span[0] - 40, 0) : span[0]], text[span[1] : span[1] + 20]
             what = f"{name}: {before}[{text[span[0] : span[1]]} → {new}]{after}"
             return Mutant(
-                kind, path, " ".join(what.split()), lambda: text[: span[0]] + new + text[span[1] :], name in wirings
+                kind, path, " ".join(what.split()), lambda: text[: span[0]] + new + text[span[1] :], name in accessors
             )
 
-        if name in wirings:
+        if name in accessors:
             for match in found(rf"if\(isNan\([^()]*\([^()]*\)\), ({NUMBER}),"):
                 yield mutant("default", match.span(1), repr(nudged(float(match[1]), random)))
             for match in found(r":\[(\w+\(\w+\)), (\w+\(\w+\))"):

@@ -11,12 +11,12 @@ from tf2rank.ir.tensor_json import write_short
 
 def hits_of(model, batch, relevance):
     package = model._package
-    fields = model._runner.encoder.fields(batch, list(package.wirings))
+    fields = model._runner.encoder.fields(batch, list(package.accessors))
     hits = []
     for row in range(batch.row_count):
         features = {}
         for logged in package.logged:
-            tensor = row_of(fields[logged.field], package.wirings[logged.field].field.type, row)
+            tensor = row_of(fields[logged.field], package.accessors[logged.field].field.type, row)
             if logged.cell is None and not tensor.type.is_scalar:
                 features[logged.feature] = {"type": str(tensor.type), **write_short(tensor)}
             else:

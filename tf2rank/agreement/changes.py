@@ -28,9 +28,9 @@ def changed_roles(package: Package, fresh: Package) -> Iterator[str]:
     """Edits that were made in the manifest too, so that the package's files still agree with each other."""
     if package.score_function is None and fresh.score_function is not None:
         yield "its manifest no longer names a score to rank by"
-    for name in (name for name in package.wirings if name in fresh.wirings):
+    for name in (name for name in package.accessors if name in fresh.accessors):
         ours, theirs = package.features[name], fresh.features[name]
-        is_own = name in fresh.options.bindings or package.wirings[name].field.raw == fresh.wirings[name].field.raw
+        is_own = name in fresh.options.bindings or package.accessors[name].field.raw == fresh.accessors[name].field.raw
         if is_own and "".join(ours.split()) != "".join(theirs.split()) and not package.options.stateless:
             yield f"the input {name!r} is read from {ours}, where its options give {theirs}"
 

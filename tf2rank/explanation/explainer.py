@@ -14,8 +14,8 @@ from tf2rank.explanation.features import cell_labels, credit_features
 from tf2rank.explanation.path import Path
 from tf2rank.ir.tensor import Array, Rows
 from tf2rank.ir.walk import inputs_of
-from tf2rank.passes.dials import baseline_name, with_dials
 from tf2rank.passes.gradient.inputs import differentiated
+from tf2rank.passes.interpolation import baseline_name, interpolate
 from tf2rank.replay import HitReader, HitRows
 from tf2rank.runner import Runner
 
@@ -95,8 +95,8 @@ class Explainer:
             self._scores[False] = differentiated(stored, self._package.interface, self._of)
         score = self._scores[by_features]
         if by_features not in self._paths:
-            dialled = with_dials(score, self._encoder.interface.fields, has_baseline=self._baseline is not None)
-            self._paths[by_features] = Path(dialled)
+            interpolated = interpolate(score, self._encoder.interface.fields, has_baseline=self._baseline is not None)
+            self._paths[by_features] = Path(interpolated)
         names = list(inputs_of([score]))
         count, inputs = self._fields(rows, names)
         if self._baseline is not None:

@@ -15,9 +15,9 @@ def cell_labels(package: Package) -> dict[str, list[str]]:
     """By feature, what each of its cells is bound to. A vector that is bound as a whole keeps its positions."""
     labels = {}
     for name, binding in package.options.bindings.items():
-        wiring = package.wirings[name]
-        if wiring.field.step.op == "feature" and (wiring.cells or wiring.field.step.width == 1):
-            labels[wiring.field.step.options["name"]] = list(wiring.cells or [binding])
+        accessor = package.accessors[name]
+        if accessor.field.step.op == "feature" and (accessor.cells or accessor.field.step.width == 1):
+            labels[accessor.field.step.options["name"]] = list(accessor.cells or [binding])
     return labels
 
 

@@ -12,8 +12,8 @@ from tf2rank.evaluator.rows import select_rows
 from tf2rank.ir.nodes import Call, Node
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.walk import postorder
-from tf2rank.passes.dials import Dialled
 from tf2rank.passes.gradient import gradients
+from tf2rank.passes.interpolation import Interpolated
 
 _POINTS_AT_ONCE = 1024
 _CELLS_AT_ONCE = 1 << 22  # in any one tensor
@@ -31,23 +31,25 @@ _MISPLACED = 0.02
 
 
 class Path:
-    """The cells of all dials are laid side by side, as the columns of one array."""
+    """The cells of all alphas are laid side by side, as the columns of one array."""
 
-    def __init__(self, dialled: Dialled) -> None:
-        self._dials = dialled.dials
-        self._score = Plan([dialled.score])
-        self._score_and_slopes = Plan([dialled.score, *gradients(dialled.score, list(dialled.dials.values()))])
-        built = [node for node in postorder([dialled.score]) if node.side and not _is_product(node)]
+    def __init__(self, interpolated: Interpolated) -> None:
+        self._alphas = interpolated.alphas
+        self._score = Plan([interpolated.score])
+        self._score_and_slopes = Plan(
+            [interpolated.score, *gradients(interpolated.score, list(interpolated.alphas.values()))]
+        )
+        built = [node for node in postorder([interpolated.score]) if node.side and not _is_product(node)]
         largest = max((node.type.block_size for node in built), default=1)
         self._points = min(_POINTS_AT_ONCE, max(1, _CELLS_AT_ONCE // largest))
         self.columns: dict[str, slice] = {}
         self.width = 0
-        for name, dial in dialled.dials.items():
-            self.columns[name] = slice(self.width, self.width + dial.type.block_size)
-            self.width += dial.type.block_size
+        for name, alpha in interpolated.alphas.items():
+            self.columns[name] = slice(self.width, self.width + alpha.type.block_size)
+            self.width += alpha.type.block_size
 
     def scores(self, inputs: Mapping[str, Rows], rows: Array, settings: Array) -> Array:
-        """For each point: a row's number, and one setting for all dials or a setting for each."""
+        """For each point: a row's number, and one setting for all alphas or a setting for each."""
         return self._evaluate(self._score, inputs, rows, settings)[:, 0]
 
     def scores_and_slopes(self, inputs: Mapping[str, Rows], rows: Array, settings: Array) -> tuple[Array, Array]:
@@ -58,16 +60,16 @@ class Path:
         settings = np.broadcast_to(settings[:, None] if settings.ndim == 1 else settings, (len(rows), self.width))
         blocks = [] if len(rows) else [np.zeros((0, 1 + self.width))]
         for start in range(0, len(rows), self._points):
-            chosen, turned = rows[start : start + self._points], settings[start : start + self._points]
+            chosen, chosen_alphas = rows[start : start + self._points], settings[start : start + self._points]
             given = {name: _chosen_rows(values, chosen) for name, values in inputs.items()}
-            for name, dial in self._dials.items():
-                given[dial.name] = turned[:, self.columns[name]].reshape(len(chosen), *dial.type.shape)
+            for name, alpha in self._alphas.items():
+                given[alpha.name] = chosen_alphas[:, self.columns[name]].reshape(len(chosen), *alpha.type.shape)
             flat = [np.asarray(values, np.float64).reshape(count_rows(values), -1) for values in plan(given)]
             blocks.append(np.hstack([np.broadcast_to(values, (len(chosen), values.shape[1])) for values in flat]))
         return np.vstack(blocks)
 
     def integrated(self, inputs: Mapping[str, Rows], row_count: int) -> Array:
-        """For each row and each dial, the integral of the score's slope."""
+        """For each row and each alpha, the integral of the score's slope."""
         totals = np.zeros((row_count, self.width))
         with np.errstate(all="ignore"):
             for start in range(0, row_count, _ROWS_AT_ONCE):
@@ -104,7 +106,7 @@ class Path:
         return _Steps(rows, starts, lengths, before, halfway, after, slopes * lengths[:, None])
 
     def _credit_jump(self, inputs: Mapping[str, Rows], steps: _Steps, jump: int) -> None:
-        """No slope tells who caused a jump. Moving only some of the dials across it does, half of them at a time."""
+        """No slope tells who caused a jump. Moving only some of the alphas across it does, half of them at a time."""
         before, after = steps.score_before[jump], steps.score_after[jump]
         waiting = [(0, before, self.width, after)]
         while waiting:
@@ -128,7 +130,7 @@ class _Steps:
     score_before: Array
     score_halfway: Array
     score_after: Array
-    credit: Array  # for each dial
+    credit: Array  # for each alpha
 
     def where(self, chosen: Array) -> _Steps:
         return _Steps(*(getattr(self, field.name)[chosen] for field in fields(self)))

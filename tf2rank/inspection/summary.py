@@ -77,7 +77,7 @@ def _estimate_lines(estimate: dict[str, Any] | None) -> list[str]:
 
 
 def _input(package: Package, field: Field) -> dict[str, Any]:
-    source = next(iter(package.wirings[field.name].sources), None)
+    source = next(iter(package.accessors[field.name].sources), None)
     is_bound = field.name in package.options.bindings or bool(source and source.is_computed)
     return {
         "name": field.name,
@@ -175,7 +175,7 @@ def _speed_advice(package: Package, pooled: Sequence[Pooling]) -> list[str]:
     if package.options.stateless:
         return []
     advice = []
-    dense = {wiring.field.name for wiring in package.wirings.values() if not wiring.field.type.mapped}
+    dense = {accessor.field.name for accessor in package.accessors.values() if not accessor.field.type.mapped}
     kept = [one for one in pooled if one.field.name in dense - package.options.bindings.keys()]
     ids = sum(pooling.length for pooling in kept if pooling.field.side == Side.DOCUMENT)
     if ids:

@@ -7,9 +7,9 @@ from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.program import Program
 from tf2rank.ir.walk import substitute
-from tf2rank.passes.dials import with_dials
 from tf2rank.passes.gradient import gradients
 from tf2rank.passes.gradient.shapes import full_like
+from tf2rank.passes.interpolation import interpolate
 from tf2rank.passes.pipeline import optimise_beside
 
 
@@ -20,8 +20,8 @@ def with_explanations(program: Program, interface: Interface) -> Program:
     """
     if program.score is None:
         raise ConversionError("there is no score to explain; choose one with --score 'OUTPUT[INDEX]'")
-    dialled = with_dials(program.score, interface.fields, has_baseline=False)
-    dials = list(dialled.dials.values())
-    at_one: dict[Node, Node] = {dial: full_like(dial, 1) for dial in dials}
-    contributions = optimise_beside(substitute(gradients(dialled.score, dials), at_one), program.roots())
-    return replace(program, explanations=dict(zip(dialled.dials, contributions, strict=True)))
+    interpolated = interpolate(program.score, interface.fields, has_baseline=False)
+    alphas = list(interpolated.alphas.values())
+    at_one: dict[Node, Node] = {alpha: full_like(alpha, 1) for alpha in alphas}
+    contributions = optimise_beside(substitute(gradients(interpolated.score, alphas), at_one), program.roots())
+    return replace(program, explanations=dict(zip(interpolated.alphas, contributions, strict=True)))

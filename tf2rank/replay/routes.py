@@ -37,14 +37,14 @@ class Route:
 
 def routes_to(package: Package, field: str) -> list[Route]:
     """The binding comes first, since it shows an unset attribute, and tests the deployed binding too."""
-    wiring, reference = package.wirings[field], package.listing.outline.inputs[field]
-    known = {f"constant({name})": node for name, node in package.constants.items() if wiring.default is not None}
-    known |= {s.feature: Input(s.feature, kind) for s in wiring.sources if (kind := _logged_type(s)) is not None}
+    accessor, reference = package.accessors[field], package.listing.outline.inputs[field]
+    known = {f"constant({name})": node for name, node in package.constants.items() if accessor.default is not None}
+    known |= {s.feature: Input(s.feature, kind) for s in accessor.sources if (kind := _logged_type(s)) is not None}
     routes = []
     with suppress(KeyError, ExpressionError):  # it reads a string, which a hit has only as a hash
         routes.append(Route(parse_expression(package.functions.get(reference, reference), known.__getitem__)))
     if reference in package.functions:
-        routes.append(Route(Input(reference, wiring.field.type)))
+        routes.append(Route(Input(reference, accessor.field.type)))
     return routes
 
 

@@ -77,7 +77,7 @@ class HitComparison:
 
     def _evidence(self, rows: HitRows, log: Log, served: Served, refusals: dict[int, str]) -> _Evidence:
         """`refusals` are for all rows or for none."""
-        reader, references, wirings, count = self._reader, self._references, self._package.wirings, len(rows)
+        reader, references, accessors, count = self._reader, self._references, self._package.accessors, len(rows)
         derived = [name for name in rows.fields if reader.fields[name].step.op != "feature"]
         current = {} if refusals else reader.encoded(rows, reader.encodable(rows, derived))
         as_logged = references.of_package(rows.fields, count)
@@ -95,10 +95,10 @@ class HitComparison:
             has_score & ~self._judge(relevance, Scores(score)).wrong,
             has_score & ~self._judge(score, Scores(expected.values)).wrong,
             {
-                self._package.features[name]: stale_rows(rows.fields[name], values, wirings[name], count)
+                self._package.features[name]: stale_rows(rows.fields[name], values, accessors[name], count)
                 for name, values in current.items()
             },
-            list(gaps_in(rows, log, wirings)),
+            list(gaps_in(rows, log, accessors)),
             refusals,
         )
 

@@ -10,7 +10,7 @@ from tf2rank.encoding.interface import Form
 from tf2rank.evaluator import row_of
 from tf2rank.ir.tensor import Array, MappedRows, Rows, Tensor
 from tf2rank.replay import HitRows
-from tf2rank.vespa.package.fields import Source, Wiring
+from tf2rank.vespa.package.fields import Accessor, Source
 
 # The same document encodes alike to the last few bits on any machine. Weights that differ move far more than this.
 _STORED_TOLERANCE = 1e-4
@@ -27,10 +27,10 @@ class Gap:
     is_zeros: bool = False  # a vector, which might also have been fed as zeros
 
 
-def gaps_in(rows: HitRows, log: Log, wirings: Mapping[str, Wiring]) -> Iterator[Gap]:
+def gaps_in(rows: HitRows, log: Log, accessors: Mapping[str, Accessor]) -> Iterator[Gap]:
     for name, values in rows.fields.items():
-        field = wirings[name].field
-        for source in (source for source in wirings[name].sources if _may_be_unset(source, log)):
+        field = accessors[name].field
+        for source in (source for source in accessors[name].sources if _may_be_unset(source, log)):
             if isinstance(values, MappedRows):
                 is_empty = np.broadcast_to(np.bincount(values.rows, minlength=values.row_count) == 0, len(rows))
                 is_id = field.form is Form.LABEL and field.step.dtype != "string"
@@ -55,9 +55,9 @@ def _may_be_unset(source: Source, log: Log) -> bool:
     return "attribute(" in source.feature or source.feature in log.features
 
 
-def stale_rows(logged: Rows, current: Rows, wiring: Wiring, count: int) -> Array:
+def stale_rows(logged: Rows, current: Rows, accessor: Accessor, count: int) -> Array:
     """Where a field is not what `encode` makes of the hit's features now."""
-    kind, is_exact = wiring.field.type, "float" not in wiring.field.step.dtype
+    kind, is_exact = accessor.field.type, "float" not in accessor.field.step.dtype
     pairs = ((row_of(logged, kind, row), row_of(current, kind, row)) for row in range(count))
     return np.array([not _are_alike(stored, fresh, is_exact) for stored, fresh in pairs])
 

@@ -140,12 +140,12 @@ def _stacked(package: Package, profile: str, function: str, values: Sequence[Map
 
 def _at_their_default(package: Package, fields: Mapping[str, Rows], row: int) -> Iterator[Source]:
     """These are left unset, as other feeders and partial updates leave them, so that the profile's default is tried."""
-    for name, wiring in package.wirings.items():
-        default, field = default_of(wiring.field, package.interface), wiring.field
-        if default is not None and name not in package.options.bindings and not wiring.warnings:
+    for name, accessor in package.accessors.items():
+        default, field = default_of(accessor.field, package.interface), accessor.field
+        if default is not None and name not in package.options.bindings and not accessor.warnings:
             blank = row_of(former(field)(Column(default.reshape(1, -1))), field.type, 0)
             if write_short(row_of(fields[name], field.type, row)) == write_short(blank):
-                yield from wiring.sources
+                yield from accessor.sources
 
 
 def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:
@@ -156,11 +156,11 @@ def _only_vespa_knows(package: Package, fields: Mapping[str, Rows], row: int) ->
     """
     given: dict[str, Any] = {}
     for name, reference in package.listing.outline.inputs.items():
-        if (wiring := package.wirings.get(name)) is None:
+        if (accessor := package.accessors.get(name)) is None:
             continue
-        tensor = row_of(fields[name], wiring.field.type, row)
-        unsent = [source for source in wiring.sources if not source.is_sent or wiring.is_narrow(source)]
-        if not wiring.sources or not all(s.is_fed for s in wiring.sources) or (unsent and tensor.type.mapped):
+        tensor = row_of(fields[name], accessor.field.type, row)
+        unsent = [source for source in accessor.sources if not source.is_sent or accessor.is_narrow(source)]
+        if not accessor.sources or not all(s.is_fed for s in accessor.sources) or (unsent and tensor.type.mapped):
             given[reference] = _encoded(tensor)
         else:
             given.update({source.feature: _encoded(_held_by(source, tensor)) for source in unsent})
@@ -177,7 +177,7 @@ def _held_by(source: Source, field: Tensor) -> Tensor:
 def _input_functions(package: Package, fields: Mapping[str, Rows], row: int) -> dict[str, Any]:
     """The value of each function that stands for a field, for a profile that overrides it."""
     return {
-        f"rankingExpression({function})": _encoded(row_of(fields[name], package.wirings[name].field.type, row))
+        f"rankingExpression({function})": _encoded(row_of(fields[name], package.accessors[name].field.type, row))
         for name, function in package.listing.outline.inputs.items()
         if function in package.functions
     }

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from tf2rank.errors import PackageError
 from tf2rank.vespa.application.fitting import Host
-from tf2rank.vespa.package.heirs import require_whole_heirs
 from tf2rank.vespa.package.layout import MANIFEST, main_path
 from tf2rank.vespa.package.manifest import manifest_named_by
 from tf2rank.vespa.package.naming import unbound_names
 from tf2rank.vespa.package.needs import Mismatch, mismatches
 from tf2rank.vespa.package.neighbours import changes_for_documents, override, require_no_sharing
 from tf2rank.vespa.package.package import Package
+from tf2rank.vespa.package.subprofiles import require_valid_subprofiles
 from tf2rank.vespa.schema import Application
 from tf2rank.vespa.schema.features import NAMES, RankFeature
 from tf2rank.vespa.schema.spelling import did_you_mean
@@ -36,7 +36,7 @@ def checked(package: Package, host: Host) -> tuple[list[str], list[str]]:
     """The declarations of the fields that the schema lacks, and the warnings."""
     _require_free_names(package, host)
     package.require_outside_sources()
-    require_whole_heirs(package, host.root)
+    require_valid_subprofiles(package, host.root)
     _require_earlier_phases(package, host)
     require_no_sharing(package.stored, host.root, host.other_models)
     warnings = [*_of_inputs(package, host), *_of_features(package, host), *_of_derived_fields(package, host)]
@@ -52,7 +52,7 @@ def checked(package: Package, host: Host) -> tuple[list[str], list[str]]:
             where = mismatch.field.path if mismatch.field else host.schema.path
             raise PackageError(f"in {where}, {mismatch.sentence}; {_remedy(package, host, mismatch)}")
     if package.options.bind_by_name:
-        known = [name for name, wiring in package.wirings.items() if wiring.field.raw in host.schema.fields]
+        known = [name for name, accessor in package.accessors.items() if accessor.field.raw in host.schema.fields]
         warnings += unbound_names(package.interface, [*package.options.bindings, *known], host.parent.functions)
     return list(lacking.values()), warnings + changes_for_documents(host.earlier, package.stored)
 
@@ -72,14 +72,14 @@ def _require_free_names(package: Package, host: Host) -> None:
 
 
 def _require_earlier_phases(package: Package, host: Host) -> None:
-    bound = [source.feature for wiring in package.wirings.values() for source in wiring.sources]
+    bound = [source.feature for accessor in package.accessors.values() for source in accessor.sources]
     for phase, texts in ((package.options.ranks_in, bound), ("first", [package.options.first_phase or ""])):
         if early := sorted(host.scope.reached_from(texts) & _NOT_YET_COMPUTED.get(phase, set())):
             raise PackageError(f"the {phase} phase cannot read {early[0]}; rank in a later one with --phase")
 
 
 def _of_inputs(package: Package, host: Host) -> Iterator[str]:
-    fields = {source.feature: name for name, wiring in package.wirings.items() for source in wiring.sources}
+    fields = {source.feature: name for name, accessor in package.accessors.items() for source in accessor.sources}
     for source in package.query_sources:
         declared = host.fixed_inputs.get(source.name, source.type)
         if declared != source.type:
@@ -128,10 +128,10 @@ def _of_derived_fields(package: Package, host: Host) -> Iterator[str]:
                 f"`encode` will write its own values into {name}, which the schema has already; if the field holds "
                 f"something of yours, pass --bind '{stored.field}=attribute(NEW)'"
             )
-    for name, wiring in package.wirings.items():
-        if wiring.field.raw is None and name not in package.options.bindings and wiring.sources[0].is_computed:
+    for name, accessor in package.accessors.items():
+        if accessor.field.raw is None and name not in package.options.bindings and accessor.sources[0].is_computed:
             raise PackageError(
-                f"`encode` must fill {wiring.sources[0].name}, but that field is not in the document; "
+                f"`encode` must fill {accessor.sources[0].name}, but that field is not in the document; "
                 f"pass --bind '{name}=attribute(NEW)'"
             )
 
@@ -165,6 +165,6 @@ def _remedy(package: Package, host: Host, mismatch: Mismatch) -> str:
     }
     declaration = package.field_declarations[name]
     if mismatch.source == package.indexed_source:
-        wanted = package.wirings[package.indexed_field or ""].field.type
+        wanted = package.accessors[package.indexed_field or ""].field.type
         declaration = declaration.replace(mismatch.source.type, str(wanted))
     return f"declare it as\n{declaration}\n{costs.get(mismatch.kind, '')}Or {_rebind(package, name)}"

@@ -17,7 +17,7 @@ from tf2rank.ir.walk import inputs_of
 from tf2rank.vespa.application.ids import Ids
 from tf2rank.vespa.application.values import dense_tensors, values_of
 from tf2rank.vespa.expression.printer import shortest
-from tf2rank.vespa.package.fields import Source, Wiring
+from tf2rank.vespa.package.fields import Accessor, Source
 from tf2rank.vespa.package.package import Package
 
 TARGET_HITS = 100
@@ -43,13 +43,13 @@ class _Assignment(msgspec.Struct, gc=False):
 
 def document_fields(package: Package) -> list[str]:
     """The fields that `feed_documents` needs."""
-    return list(dict.fromkeys(wiring.field.name for wiring, _ in _fed(package, in_query=False)))
+    return list(dict.fromkeys(accessor.field.name for accessor, _ in _fed(package, in_query=False)))
 
 
 def query_fields(package: Package) -> list[str]:
     """The fields that `queries` needs."""
     index = package.deployment.nearest_neighbor
-    names = [wiring.field.name for wiring, _ in _fed(package, in_query=True)]
+    names = [accessor.field.name for accessor, _ in _fed(package, in_query=True)]
     return list(dict.fromkeys([*names, *inputs_of([index[1]] if index else [])]))
 
 
@@ -64,9 +64,9 @@ def document_values(
 ) -> dict[str, list[Any]]:
     """By Vespa's field, each row's value, or None. `absent` has, by field, the rows that only hold its default."""
     values = {}
-    for wiring, source in _fed(package, in_query=False):
-        if (name := wiring.field.name) in fields:
-            values[source.name] = values_of(wiring, source, fields[name], row_count)
+    for accessor, source in _fed(package, in_query=False):
+        if (name := accessor.field.name) in fields:
+            values[source.name] = values_of(accessor, source, fields[name], row_count)
             for row in (absent or {}).get(name, ()):
                 values[source.name][row] = None
     return values
@@ -103,11 +103,15 @@ def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None 
         row_count = max((count_rows(fields[name]) for name in query_fields(package)), default=1)
     if package.options.stateless:
         for row in range(row_count):
-            yield {s.name: _literal(row_of(fields[wiring.field.name], wiring.field.type, row)) for wiring, s in fed}
+            yield {
+                s.name: _literal(row_of(fields[accessor.field.name], accessor.field.type, row)) for accessor, s in fed
+            }
         return
     index, indexed, vector = package.deployment.nearest_neighbor, package.indexed_source, package.vector_source
     condition = "true"
-    values = {f"input.{s.feature}": values_of(wiring, s, fields[wiring.field.name], row_count) for wiring, s in fed}
+    values = {
+        f"input.{s.feature}": values_of(accessor, s, fields[accessor.field.name], row_count) for accessor, s in fed
+    }
     if index and indexed and vector:
         hits = max(package.options.rerank_count or 0, TARGET_HITS)
         condition = f"{{targetHits: {hits}}}nearestNeighbor({indexed.name}, {vector.name})"
@@ -120,12 +124,12 @@ def queries(package: Package, fields: Mapping[str, Rows], row_count: int | None 
     yield from ({**body, **msgspec.to_builtins(inputs)} for inputs in _objects(values, row_count))
 
 
-def _fed(package: Package, in_query: bool) -> list[tuple[Wiring, Source]]:
+def _fed(package: Package, in_query: bool) -> list[tuple[Accessor, Source]]:
     """The sources that hold a field's own value. Rank features are left to Vespa."""
     return [
-        (wiring, source)
-        for wiring in package.wirings.values()
-        for source in wiring.sources
+        (accessor, source)
+        for accessor in package.accessors.values()
+        for source in accessor.sources
         if source.is_fed and source.is_sent and (source.is_query or package.options.stateless) == in_query
     ]
 

@@ -124,7 +124,7 @@ class Feeder:
         part = self._without(lacking)
         values, row_count = part._values(feed, rows)
         left_out = [name for name in self._fields if name not in part._fields]
-        sources = (source for name in left_out for source in self._package.wirings[name].sources)
+        sources = (source for name in left_out for source in self._package.accessors[name].sources)
         feed.gaps.append(
             Gap(
                 row_count,

@@ -52,7 +52,7 @@ class Host:
     @cached_property
     def _models(self) -> list[Manifest]:
         """Documents of a schema that inherits another have the fields of both."""
-        return models_in(self.root, {schema.name for schema in (*self.schema.heirs, *self.schema.family)})
+        return models_in(self.root, {schema.name for schema in (*self.schema.descendants, *self.schema.family)})
 
     @property
     def other_models(self) -> list[Manifest]:
@@ -115,8 +115,8 @@ class Host:
         inherited = {key: "" if key.endswith(".expression") else text for key, text in self.parent.settings.items()}
         inherited |= {kind: "" for kind, features in self.parent.features.items() if features}
         unfed = [name for name, field in self.schema.fields.items() if not field.is_fed]
-        heirs = [schema.name for schema in self.schema.heirs]
-        return replace(options, is_added=True, declared=declared, inherited=inherited, heirs=heirs, unfed=unfed)
+        descendants = [schema.name for schema in self.schema.descendants]
+        return replace(options, is_added=True, declared=declared, inherited=inherited, heirs=descendants, unfed=unfed)
 
     def fitted(self, given: Package) -> Package:
         options = self.deployment(given.interface)
@@ -160,13 +160,13 @@ class Host:
 
     def _adaptations(self, package: Package, names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         """A binding for each input whose namesake in the application holds its values in another type."""
-        for name, wiring in package.wirings.items():
+        for name, accessor in package.accessors.items():
             if name in package.options.bindings or name in names:
                 continue
-            (source,) = wiring.sources
+            (source,) = accessor.sources
             field = self.schema.fields.get(source.name)
             declared = self.fixed_inputs.get(source.name) if source.is_query else field and field.type
-            if declared and not can_stand_for(declared, source.type) and _adapts(wiring.field, source, declared):
+            if declared and not can_stand_for(declared, source.type) and _adapts(accessor.field, source, declared):
                 yield name, source.feature
 
 

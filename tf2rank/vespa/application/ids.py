@@ -19,12 +19,12 @@ _REMEDY = "export the ids again as text. If they are right, give whole ids such 
 class Ids:
     """Makes whole ids for one feed, which may come in several batches."""
 
-    def __init__(self, schema: str, namespace: str | None = None, heirs: Sequence[str] | None = None) -> None:
-        """`heirs` are the other document types that have the schema's fields, if the application is known."""
+    def __init__(self, schema: str, namespace: str | None = None, descendants: Sequence[str] | None = None) -> None:
+        """`descendants` are the other document types that have the schema's fields, if the application is known."""
         if namespace is not None and not (isinstance(namespace, str) and re.fullmatch(r"[^:\s]+", namespace)):
             raise InputError(f"a namespace is the second part of an id, as in id:shop:{schema}::1; not {namespace!r}")
         self._prefix = f"id:{namespace or schema}:{schema}::"
-        self._schema, self._heirs = schema, heirs
+        self._schema, self._descendants = schema, descendants
         self._foreign: str | None = None
         self._seen = np.empty(0, np.int64)  # hashes, sorted
         self._repeats, self._repeated = 0, ""
@@ -53,9 +53,9 @@ class Ids:
                     f"row {row} has the id {text!r:.100}, which starts like a whole id but is none; write it as "
                     f"{self._prefix}ID"
                 )
-            if parts[1] != self._schema and parts[1] not in (self._heirs or ()):
+            if parts[1] != self._schema and parts[1] not in (self._descendants or ()):
                 problem = f"the id {text!r:.100} is of the document type {parts[1]}, not of the model's {self._schema}"
-                if self._heirs is not None:
+                if self._descendants is not None:
                     raise InputError(
                         f"in row {row}, {problem}; take it out or, if that type now inherits this one, convert again"
                     )

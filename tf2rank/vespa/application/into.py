@@ -108,7 +108,7 @@ def remove(folder: Path, name: str) -> tuple[list[str], list[str]]:
     with changing(folder) as change:
         main, path = choose_model(folder, name)
         application = Application(folder)
-        _require_no_heir(application, main)
+        _require_no_subprofile(application, main)
         others = [model for model in models_in(folder, application.schema_names) if model.path != path]
         stored = stored_by(folder, open_manifest(folder, path)) if (folder / path).exists() else {}
         needed = claims(folder, others)
@@ -121,7 +121,7 @@ def remove(folder: Path, name: str) -> tuple[list[str], list[str]]:
     return [name for name, field in stored.items() if field.is_derived and name.lower() not in needed], warnings
 
 
-def _require_no_heir(application: Application, main: Path) -> None:
+def _require_no_subprofile(application: Application, main: Path) -> None:
     for schema in map(application.schema, application.schema_names if main.suffix == ".profile" else ()):
         ours = schema.profiles.get(main.stem)
         for profile in schema.own_profiles if ours and ours.path == main else ():

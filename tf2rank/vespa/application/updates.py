@@ -12,20 +12,20 @@ from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Form
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array, Rows
-from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Source, Wiring
+from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Accessor, Source
 from tf2rank.vespa.package.package import Package
 
 _MARKED = ("float32", "float64", "int32", "int64", "string")  # the dtypes with a value to spare for `_absence`
 _BITS = {"bool": 1, "byte": 8, "int": 32, "long": 64}
 
 
-def _wider(package: Package) -> Iterator[Wiring]:
+def _wider(package: Package) -> Iterator[Accessor]:
     """The float32 inputs that are stored with more digits, as a timestamp in a long is."""
-    for wiring in package.wirings.values():
-        field, types = wiring.field, [source.type for source in wiring.sources if _is_written(source)]
+    for accessor in package.accessors.values():
+        field, types = accessor.field, [source.type for source in accessor.sources if _is_written(source)]
         is_wider = any(name in ("double", *INTEGERS) or name.startswith("tensor(") for name in types)
         if is_wider and field.raw and field.form is Form.DENSE and field.step.dtype == "float32":
-            yield wiring
+            yield accessor
 
 
 def _is_written(source: Source) -> bool:
@@ -36,8 +36,8 @@ def _defaulted(package: Package) -> dict[str, Feature]:
     """By field: the single values whose default Vespa supplies, so that a document need not hold it."""
     features = {feature.name: feature for feature in package.interface.features}
     found = {}
-    for name, wiring in package.wirings.items():
-        feature, types = features.get(wiring.field.raw or ""), [s.type for s in wiring.sources if _is_written(s)]
+    for name, accessor in package.accessors.items():
+        feature, types = features.get(accessor.field.raw or ""), [s.type for s in accessor.sources if _is_written(s)]
         is_single = len(types) == 1 and types[0] in ("float", "double", "string", *INTEGERS)
         if feature and is_single and feature.default is not None and feature.width == 1 and feature.dtype in _MARKED:
             found[name] = feature
@@ -51,7 +51,7 @@ def _absence(dtype: str) -> Any:
 
 def features_to_read(package: Package, features: list[Feature], is_update: bool) -> list[Feature]:
     """As a file is to be read, so that no digit is lost and an empty cell can be told from the default."""
-    wider = {wiring.field.raw for wiring in _wider(package)}
+    wider = {accessor.field.raw for accessor in _wider(package)}
     defaulted = {feature.name for feature in _defaulted(package).values()} if is_update else set()
     changed = []
     for feature in features:
@@ -91,14 +91,14 @@ def _single_values(values: Array) -> Iterator[Any]:
 def as_given(package: Package, fields: Mapping[str, Rows], rows: Mapping[str, Any]) -> dict[str, Rows]:
     """The fields, but with the digits that the model's float32 has lost."""
     exact = dict(fields)
-    for wiring in _wider(package):
-        rounded = fields.get(wiring.field.name)
+    for accessor in _wider(package):
+        rounded = fields.get(accessor.field.name)
         if isinstance(rounded, np.ndarray):
             with suppress(KeyError, TypeError, ValueError), np.errstate(over="ignore"):  # it came in a record
-                given = np.asarray(rows[wiring.field.raw or ""])
+                given = np.asarray(rows[accessor.field.raw or ""])
                 if given.dtype != np.float32:
                     cells = given.astype(np.float64).reshape(rounded.shape)
-                    exact[wiring.field.name] = np.where(cells.astype(np.float32) == rounded, cells, rounded)
+                    exact[accessor.field.name] = np.where(cells.astype(np.float32) == rounded, cells, rounded)
     return exact
 
 
@@ -112,12 +112,12 @@ def without_marks(package: Package, values: dict[str, list[Any]]) -> set[str]:
 
 
 def require_whole_numbers(package: Package, fields: Mapping[str, Rows]) -> None:
-    for name, wiring in package.wirings.items():
+    for name, accessor in package.accessors.items():
         values = fields.get(name)
-        for source in wiring.sources:
+        for source in accessor.sources:
             kind = "byte" if source.type.startswith("tensor<int8>") else source.type
             if not (
-                isinstance(values, np.ndarray) and _is_written(source) and wiring.is_narrow(source) and kind in _BITS
+                isinstance(values, np.ndarray) and _is_written(source) and accessor.is_narrow(source) and kind in _BITS
             ):
                 continue
             cells = values.reshape(len(values), -1)[:, slice(None) if source.cell is None else [source.cell]]

@@ -13,12 +13,12 @@ from tf2rank.ir.decimals import as_doubles
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import TensorType, parse_type
-from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Source, Wiring
+from tf2rank.vespa.package.fields import EMPTY_STRING, INTEGERS, Accessor, Source
 
 _LONG_RANGE = (-(2**63), 2**63 - 1)
 
 
-def values_of(wiring: Wiring, source: Source, rows: Rows, row_count: int) -> list[Any]:
+def values_of(accessor: Accessor, source: Source, rows: Rows, row_count: int) -> list[Any]:
     """None leaves the field unset."""
     if count_rows(rows) != row_count:  # a single row stands for all
         chosen = np.arange(row_count) * (count_rows(rows) > 1)
@@ -26,12 +26,12 @@ def values_of(wiring: Wiring, source: Source, rows: Rows, row_count: int) -> lis
     if not isinstance(rows, MappedRows):
         if source.type.startswith("tensor"):
             return dense_tensors(rows, source.type)
-        return _numbers(wiring, source, rows.reshape(row_count, wiring.field.type.block_size)[:, source.cell or 0])
-    if wiring.field.form is Form.LABEL and wiring.default is not None and len(rows.rows) < row_count:
+        return _numbers(accessor, source, rows.reshape(row_count, accessor.field.type.block_size)[:, source.cell or 0])
+    if accessor.field.form is Form.LABEL and accessor.default is not None and len(rows.rows) < row_count:
         labels = np.full(row_count, EMPTY_STRING, object)
         labels[rows.rows] = rows.labels[0]
         rows = MappedRows(rows.type, row_count, np.arange(row_count), (labels,), np.ones(row_count, rows.type.dtype))
-    return _mapped_tensors(rows) if source.type.startswith("tensor") else _collections(wiring, source, rows)
+    return _mapped_tensors(rows) if source.type.startswith("tensor") else _collections(accessor, source, rows)
 
 
 def dense_tensors(cells: Array, declared: str) -> list[Any]:
@@ -51,15 +51,15 @@ def _mapped_tensors(rows: MappedRows) -> list[Any]:
     return [{"cells": own} for own in _by_row(cells, rows.rows, rows.row_count)]
 
 
-def _collections(wiring: Wiring, source: Source, rows: MappedRows) -> list[Any]:
+def _collections(accessor: Accessor, source: Source, rows: MappedRows) -> list[Any]:
     """A weighted set, an array or a single label."""
     if source.type.startswith("weightedset"):
         return list(_by_label(rows, rows.cells.astype(np.int64).tolist()))
     labels, owners = rows.labels[0], rows.rows
-    if wiring.field.form is Form.BAG:
+    if accessor.field.form is Form.BAG:
         counts = rows.cells.astype(np.intp)
         labels, owners = labels.repeat(counts), owners.repeat(counts)
-    elif wiring.field.form is Form.SEQUENCE:
+    elif accessor.field.form is Form.SEQUENCE:
         labels = labels[np.lexsort((rows.labels[1].astype(np.intp), owners))]
     items = labels.tolist() if "string" in source.type else list(map(int, labels.tolist()))
     if source.type.startswith("array"):
@@ -87,7 +87,7 @@ def _cells(cells: Array, of: TensorType) -> list[Any]:
     return list(numbers.tolist())
 
 
-def _numbers(wiring: Wiring, source: Source, cells: Array) -> list[Any]:
+def _numbers(accessor: Accessor, source: Source, cells: Array) -> list[Any]:
     is_odd = ~np.isfinite(cells)
     if source.type == "bool":
         values = (cells != 0).tolist()
@@ -101,16 +101,16 @@ def _numbers(wiring: Wiring, source: Source, cells: Array) -> list[Any]:
     else:
         values = (as_doubles(cells) if source.type == "double" and not source.is_query else cells).tolist()
     for row in np.flatnonzero(is_odd).tolist():
-        values[row] = _odd_number(wiring, source, float(cells[row]))
+        values[row] = _odd_number(accessor, source, float(cells[row]))
     return list(values)
 
 
-def _odd_number(wiring: Wiring, source: Source, value: float) -> Any:
+def _odd_number(accessor: Accessor, source: Source, value: float) -> Any:
     """One that is not finite, or that no long can hold."""
     if source.type == "bool":
         return None if np.isnan(value) else True
     if np.isnan(value):  # which is what an unset attribute reads as
-        can_be_unset = "isNan(" not in wiring.expression or source.type in INTEGERS
+        can_be_unset = "isNan(" not in accessor.expression or source.type in INTEGERS
         return None if source.feature.startswith("attribute(") and can_be_unset else "NaN"
     if np.isinf(value):
         return "Infinity" if value > 0 else "-Infinity"

@@ -13,7 +13,7 @@ from tf2rank.ir.types import SCALAR
 from tf2rank.ir.walk import inputs_of, postorder, substitute, users
 from tf2rank.vespa.expression.portable import portable
 from tf2rank.vespa.expression.printer import Printer
-from tf2rank.vespa.package.fields import INTEGERS, Source, Wiring, attribute_type, is_float_scalar, wire
+from tf2rank.vespa.package.fields import INTEGERS, Accessor, Source, attribute_type, field_accessor, is_float_scalar
 from tf2rank.vespa.schema.features import OF_TEXT, RankFeature, split_at_commas, type_of
 
 _FED = re.compile(r"(attribute|query)\(([A-Za-z_]\w*)\)", re.ASCII)
@@ -22,21 +22,21 @@ _FROM_LABELS = re.compile(r"tensorFrom(Labels|WeightedSet)\(attribute\((\w+)\)(?
 _NUMBERS = ("float", "double", "bool", *INTEGERS)
 
 
-def bind(field: Field, text: str, known: Mapping[str, str], default: Array | None) -> Wiring:
+def bind(field: Field, text: str, known: Mapping[str, str], default: Array | None) -> Accessor:
     """`known` has the Vespa type of each feature whose type is settled. The others get the type that fits."""
     reading = Reading(known)
     try:
-        wiring = _bind(field, text.strip(), reading, default)
+        accessor = _bind(field, text.strip(), reading, default)
     except ExpressionError as error:
         problem = f"cannot bind {field.name!r} to {text!r}: {error}"
         if not reading.guessed:
             raise ConversionError(problem) from error
         sources = tuple(source_of(feature, known) for feature in reading.guessed)
-        return Wiring(field, f"{field.type}:{{}}", sources, problem=problem)
+        return Accessor(field, f"{field.type}:{{}}", sources, problem=problem)
     if field.raw is None and field.step.op != "precomputed":
         warning = f"{field.name!r} is bound, so what it is bound to must hold the value that `tf2rank encode` makes"
-        return replace(wiring, warnings=(*wiring.warnings, warning))
-    return wiring
+        return replace(accessor, warnings=(*accessor.warnings, warning))
+    return accessor
 
 
 class Reading:
@@ -68,16 +68,16 @@ def _tests_equality(node: Node) -> bool:
     return isinstance(node, Member) or (isinstance(node, Call) and node.function in ("==", "!="))
 
 
-def _bind(field: Field, text: str, reading: Reading, default: Array | None) -> Wiring:
+def _bind(field: Field, text: str, reading: Reading, default: Array | None) -> Accessor:
     if bare := _FED.fullmatch(re.sub(r"\s*([()])\s*", r"\1", text)):
         declared, side = reading.known.get(bare[0]), Side.QUERY if bare[1] == "query" else Side.DOCUMENT
-        wiring = wire(field, bare[2], side, default, as_array=(declared or "").startswith("array<"))
-        if can_stand_for(declared, wiring.sources[0].type):
-            is_recent = "tensorFromLabelsWithOffset" in wiring.expression
+        accessor = field_accessor(field, bare[2], side, default, as_array=(declared or "").startswith("array<"))
+        if can_stand_for(declared, accessor.sources[0].type):
+            is_recent = "tensorFromLabelsWithOffset" in accessor.expression
             warning = f"reading {field.name!r} from an array needs a Vespa release of July 2026 or later"
-            return replace(wiring, warnings=(*wiring.warnings, warning)) if is_recent else wiring
+            return replace(accessor, warnings=(*accessor.warnings, warning)) if is_recent else accessor
         if field.form is not Form.DENSE and not (declared or "").startswith("tensor"):
-            raise ExpressionError(f"it is of type {declared}, but the model takes {wiring.sources[0].type}")
+            raise ExpressionError(f"it is of type {declared}, but the model takes {accessor.sources[0].type}")
     # Where the field's cells are just features, `fed` says which cell each feature holds; None is all of them.
     fed: dict[str, int | None] = {}
     cells: tuple[str, ...] = ()
@@ -104,7 +104,7 @@ def _bind(field: Field, text: str, reading: Reading, default: Array | None) -> W
     )
     if default is not None and field.form is Form.DENSE:
         node = _with_defaults(node, fed, default)
-    return Wiring(field, text_of(rounded_to_float(node) if is_float_scalar(field) else node), sources, cells=cells)
+    return Accessor(field, text_of(rounded_to_float(node) if is_float_scalar(field) else node), sources, cells=cells)
 
 
 def _with_defaults(node: Node, fed: Mapping[str, int | None], default: Array) -> Node:

@@ -43,4 +43,4 @@ def _matches(pattern: str, path: str) -> bool:
 def is_served(schema: Schema) -> bool:
     """True also where services.xml includes other files, which may list the document type."""
     listed = schema.application.document_types
-    return listed is None or any(one.name in listed for one in (schema, *schema.heirs))
+    return listed is None or any(one.name in listed for one in (schema, *schema.descendants))

@@ -14,7 +14,7 @@ from tf2rank.vespa.expression.parser import parse_expression
 from tf2rank.vespa.expression.portable import portable
 from tf2rank.vespa.package.additions import additions
 from tf2rank.vespa.package.deployed import ignored, is_served, needed_files
-from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Source, Wiring
+from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Accessor, Source
 from tf2rank.vespa.package.layout import IGNORE_FILE, main_path
 from tf2rank.vespa.package.needs import mismatches
 from tf2rank.vespa.package.package import Package
@@ -45,7 +45,7 @@ def find_edits(folder: str | PathLike[str], package: Package) -> list[Edit]:
     root, options = Path(folder), package.options
     with reading(root):
         own, application = read_profile(root, main_path(options)), Application(root)
-        edits = [Edit(own.path, sentence) for sentence in _of_wirings(package)]
+        edits = [Edit(own.path, sentence) for sentence in _of_accessors(package)]
         edits += [Edit(root / IGNORE_FILE, sentence) for sentence in ignored(root, needed_files(package, own))]
         if options.stateless:
             return edits + [Edit(own.path, sentence) for sentence in _of_model_inputs(package, own)]
@@ -94,25 +94,25 @@ def _of_application(package: Package, own: Profile, schema: Schema) -> Iterator[
     yield from (Edit(own.path, sentence) for sentence in sentences)
 
 
-def _of_wirings(package: Package) -> Iterator[str]:
+def _of_accessors(package: Package) -> Iterator[str]:
     for name, reference in package.listing.outline.inputs.items():
-        wiring = package.wirings.get(name)
+        accessor = package.accessors.get(name)
         text = package.functions.get(reference, reference)
-        if wiring is None or "".join(text.split()) == "".join(wiring.expression.split()):
+        if accessor is None or "".join(text.split()) == "".join(accessor.expression.split()):
             continue
-        if _meaning(text, wiring, package) != _meaning(wiring.expression, wiring, package):
-            yield f"{reference} should give the input {name!r} as `{_brief(wiring.expression)}`, not `{_brief(text)}`"
+        if _meaning(text, accessor, package) != _meaning(accessor.expression, accessor, package):
+            yield f"{reference} should give the input {name!r} as `{_brief(accessor.expression)}`, not `{_brief(text)}`"
 
 
 def _brief(text: str) -> str:
     return text if len(text) <= 300 else f"{text[:300]}..."
 
 
-def _meaning(text: str, wiring: Wiring, package: Package) -> Hashable:
-    known = {source.feature: source.type for source in wiring.sources if source.type.startswith("tensor")}
+def _meaning(text: str, accessor: Accessor, package: Package) -> Hashable:
+    known = {source.feature: source.type for source in accessor.sources if source.type.startswith("tensor")}
     constants = {f"constant({name})": node for name, node in package.constants.items()}
-    if wiring.default is not None:
-        constants[DEFAULT_CONSTANT] = Constant(wiring.default)
+    if accessor.default is not None:
+        constants[DEFAULT_CONSTANT] = Constant(accessor.default)
 
     def resolve(reference: str) -> Node:
         return constants.get(reference) or Input(reference, type_of(reference, known) or SCALAR)
@@ -175,8 +175,8 @@ def _of_names(package: Package, own: Profile, scope: Scope) -> Iterator[str]:
 
 
 def _of_model_inputs(package: Package, own: Profile) -> Iterator[str]:
-    for name, wiring in package.wirings.items():
-        (source,) = wiring.sources
+    for name, accessor in package.accessors.items():
+        (source,) = accessor.sources
         declared = own.inputs.get(source.name)
         if name in package.listing.outline.inputs and (declared is None or declared.type != source.type):
             yield f"the input {source.name} is no longer declared as {source.type}"

@@ -21,7 +21,7 @@ EMPTY_STRING = MARKER
 # Stands for a query input that was not sent, where the default cannot be declared because it is not finite.
 UNSENT = "-987654321098765.4"
 
-# In a wiring's expression, the place of the constant that holds its default.
+# In an accessor's expression, the place of the constant that holds its default.
 DEFAULT_CONSTANT = "constant(default)"
 
 INTEGERS = ("byte", "int", "long")
@@ -64,7 +64,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Wiring:
+class Accessor:
     field: Field
     expression: str  # gives a value of exactly the field's type
     sources: tuple[Source, ...]
@@ -93,28 +93,28 @@ def default_of(field: Field, interface: Interface) -> Array | None:
     return next((feature.default for feature in features), None) if field.raw is not None else None
 
 
-def wire_stateless(field: Field, name: str) -> Wiring:
+def stateless_accessor(field: Field, name: str) -> Accessor:
     expression = _rounded(name) if is_float_scalar(field) else name
-    return Wiring(field, expression, (Source(name, str(field.type), name),))
+    return Accessor(field, expression, (Source(name, str(field.type), name),))
 
 
-def wire(field: Field, name: str, side: Side, default: Array | None, as_array: bool = False) -> Wiring:
+def field_accessor(field: Field, name: str, side: Side, default: Array | None, as_array: bool = False) -> Accessor:
     """Read the field from a query input or an attribute of its own. `as_array` takes a list of labels from an array."""
     if field.form is not Form.DENSE:
-        return _wire_mapped(field, name, side, default, as_array)
+        return _mapped_accessor(field, name, side, default, as_array)
     cells = None if default is None else np.asarray(default, field.type.dtype).reshape(field.type.shape)
     if side == Side.QUERY:
-        return _wire_query(field, name, cells)
+        return _query_accessor(field, name, cells)
     feature = f"attribute({name})"
     if field.type.is_scalar:
         stored_as = attribute_type(field)
         if cells is None or (stored_as == "bool" and not cells):
-            return Wiring(field, feature, (Source(feature, stored_as, name),))
+            return Accessor(field, feature, (Source(feature, stored_as, name),))
         expression = feature if np.isnan(cells) else f"if(isNan({feature}), {number_text(float(cells))}, {feature})"
         # An unset bool is false, but an unset byte is NaN.
-        return Wiring(field, expression, (Source(feature, "byte" if stored_as == "bool" else stored_as, name),))
+        return Accessor(field, expression, (Source(feature, "byte" if stored_as == "bool" else stored_as, name),))
     warnings = (_lost_default(feature),) if cells is not None and cells.any() else ()
-    return Wiring(field, feature, (Source(feature, str(field.type), name),), warnings=warnings)
+    return Accessor(field, feature, (Source(feature, str(field.type), name),), warnings=warnings)
 
 
 def attribute_type(field: Field) -> str:
@@ -137,7 +137,7 @@ def _lost_default(feature: str) -> str:
     )
 
 
-def _wire_query(field: Field, name: str, default: Array | None) -> Wiring:
+def _query_accessor(field: Field, name: str, default: Array | None) -> Accessor:
     feature = expression = f"query({name})"
     literal, warnings = None, []
     if is_float_scalar(field):
@@ -150,7 +150,7 @@ def _wire_query(field: Field, name: str, default: Array | None) -> Wiring:
     elif default is not None:
         warnings.append(_lost_default(feature))
     source = Source(feature, str(field.type), name, default=literal)
-    return Wiring(field, expression, (source,), warnings=tuple(warnings))
+    return Accessor(field, expression, (source,), warnings=tuple(warnings))
 
 
 def _declared_value(values: Array) -> str:
@@ -160,18 +160,18 @@ def _declared_value(values: Array) -> str:
     return np.format_float_positional(float(values), trim="0")
 
 
-def _wire_mapped(field: Field, name: str, side: Side, default: Array | None, as_array: bool) -> Wiring:
+def _mapped_accessor(field: Field, name: str, side: Side, default: Array | None, as_array: bool) -> Accessor:
     feature = f"query({name})" if side == Side.QUERY else f"attribute({name})"
     stored_as, expression = (str(field.type), feature) if side == Side.QUERY else _stored(field, feature, as_array)
     sources = (Source(feature, stored_as, name),)
     fallback = None if default is None else row_of(former(field)(Column(default.reshape(1, -1))), field.type, 0)
     if fallback is None or not len(fallback.cells):
-        return Wiring(field, expression, sources)
+        return Accessor(field, expression, sources)
     if field.form is Form.LABEL and field.step.dtype == "string":
         given = f"if({expression}{{{field.type.mapped[0]}:{EMPTY_STRING}}} == 1.0, {field.type}:{{}}, {expression})"
     else:
         given = expression
-    return Wiring(field, f"if(reduce({expression}, count) == 0.0, {DEFAULT_CONSTANT}, {given})", sources, fallback)
+    return Accessor(field, f"if(reduce({expression}, count) == 0.0, {DEFAULT_CONSTANT}, {given})", sources, fallback)
 
 
 def _stored(field: Field, attribute: str, as_array: bool) -> tuple[str, str]:

@@ -27,10 +27,10 @@ from tf2rank.vespa.expression.outlining import chain_length, choose_functions
 from tf2rank.vespa.expression.portable import portable
 from tf2rank.vespa.expression.printer import Printer, fits_in_text
 from tf2rank.vespa.expression.stateless import StatelessPrinter
+from tf2rank.vespa.package.accessors import accessors_of
 from tf2rank.vespa.package.deployment import Deployment
 from tf2rank.vespa.package.depth import LongLoop, long_loop
-from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Wiring, is_float_scalar
-from tf2rank.vespa.package.wirings import wire_all
+from tf2rank.vespa.package.fields import DEFAULT_CONSTANT, Accessor, is_float_scalar
 
 COMFORTABLE_CHAIN, LONG_CHAIN, MAX_CHAIN = 100, 200, 255
 
@@ -126,10 +126,10 @@ class _Lister:
         order = self.forests.order
         inputs = [node for node in order if isinstance(node, Input)]
         dimensions = _dimension_names(order)
-        wirings = self._wire(interface, inputs, dimensions)
+        accessors = self._accessors(interface, inputs, dimensions)
         self._name_roots()
-        wired = self._list_fields(wirings, inputs)
-        cuts = self._cut(wired)
+        adapted_inputs = self._list_fields(accessors, inputs)
+        cuts = self._cut(adapted_inputs)
         self._list_constants()
         unnamed = [node for node in order if node in cuts and node not in self.names]
         stems = numbered([self._stem(node) for node in unnamed], "step", last_is_bare=True)
@@ -142,7 +142,7 @@ class _Lister:
                 self._add(self.names[node], printer.function_body(node, printer.definition(node)), node)
         for name, node in self.aliases.items():
             self._add(name, printer.function_body(node, printer.reference(node)), node)
-        floats = {name for name, wiring in wirings.items() if is_float_scalar(wiring.field)}
+        floats = {name for name, accessor in accessors.items() if is_float_scalar(accessor.field)}
         self.outline.fast_forest = is_exact_in_float(self.forests, floats)
         return self.listing
 
@@ -152,7 +152,7 @@ class _Lister:
         taken = {*dimensions, *self.outline.vespa_names.values()}
         return StatelessPrinter(self.references, self.forests.sums, taken, set(self.ranked), swapped)
 
-    def _wire(self, interface: Interface, inputs: Sequence[Input], dimensions: set[str]) -> dict[str, Wiring]:
+    def _accessors(self, interface: Interface, inputs: Sequence[Input], dimensions: set[str]) -> dict[str, Accessor]:
         fields = {field.name: field for field in interface.fields}
         for node in inputs:
             if node.name not in fields or fields[node.name].type != node.type:
@@ -169,7 +169,7 @@ class _Lister:
         if self.deployment.nearest_neighbor:
             offline.discard(self.deployment.nearest_neighbor[0])
         outline.offline_fields = [name for name in fields if name in offline]
-        return wire_all(interface, self.deployment, outline.vespa_names, offline)
+        return accessors_of(interface, self.deployment, outline.vespa_names, offline)
 
     def _new_name(self, stem: str) -> str:
         name = f"{self.deployment.name}_{stem}"
@@ -213,43 +213,45 @@ class _Lister:
             outline.precomputed[key] = self._name_root(node, f"precomputed_{word(key) or 'value'}")
         outline.query_vector = next((self._name_root(node, "query_vector") for node in self.vector), None)
 
-    def _list_fields(self, wirings: Mapping[str, Wiring], inputs: Sequence[Input]) -> set[Node]:
+    def _list_fields(self, accessors: Mapping[str, Accessor], inputs: Sequence[Input]) -> set[Node]:
         """Returns the inputs that have a function of their own."""
         outline, read = self.outline, {node.name for node in inputs}
         for key, vespa_name in outline.vespa_names.items():
-            wiring = wirings.get(key)
+            accessor = accessors.get(key)
             if key not in read:
                 continue
-            if wiring is None:
+            if accessor is None:
                 outline.inputs[key] = f"input({vespa_name})"
-            elif wiring.is_bare and key not in self.deployment.bindings:
-                outline.inputs[key] = wiring.expression
+            elif accessor.is_bare and key not in self.deployment.bindings:
+                outline.inputs[key] = accessor.expression
             else:
                 name = outline.inputs[key] = self._new_name(word(vespa_name))
-                text = wiring.expression
-                if wiring.default is not None:
+                text = accessor.expression
+                if accessor.default is not None:
                     constant = self._new_name(f"{word(vespa_name)}_default")
-                    self.listing.constants[constant] = wiring.default
+                    self.listing.constants[constant] = accessor.default
                     text = text.replace(DEFAULT_CONSTANT, f"constant({constant})")
                 self.listing.functions[name] = text
-        wired: set[Node] = {node for node in inputs if outline.inputs[node.name] in self.listing.functions}
+        adapted_inputs: set[Node] = {node for node in inputs if outline.inputs[node.name] in self.listing.functions}
         for node in inputs:
             self.references[node] = (
-                self._call(outline.inputs[node.name]) if node in wired else outline.inputs[node.name]
+                self._call(outline.inputs[node.name]) if node in adapted_inputs else outline.inputs[node.name]
             )
-        return wired
+        return adapted_inputs
 
-    def _cut(self, wired: set[Node]) -> set[Node]:
+    def _cut(self, adapted_inputs: set[Node]) -> set[Node]:
         roots = [*self.program.roots(), *self.vector]
         for sparing in (False, True):
             cuts = choose_functions(roots, self.forests, sparing)
             if self.deployment.stateless:  # there is no way to tell Deploy that a function has mapped dimensions
                 cuts = {node for node in cuts if not node.type.mapped or node in self.names}
-            self.outline.chain = chain_length(self.forests.order, cuts | wired, self.ranked) + bool(self.aliases)
+            self.outline.chain = chain_length(self.forests.order, cuts | adapted_inputs, self.ranked) + bool(
+                self.aliases
+            )
             if self.outline.chain <= COMFORTABLE_CHAIN:
                 break
         if self.outline.chain > MAX_CHAIN:
-            loop = long_loop(self.forests.order, cuts | wired, self.ranked, MAX_CHAIN - bool(self.aliases))
+            loop = long_loop(self.forests.order, cuts | adapted_inputs, self.ranked, MAX_CHAIN - bool(self.aliases))
             raise TooDeep(self.outline.chain, MAX_CHAIN, loop)
         return cuts
 

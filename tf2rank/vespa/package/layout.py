@@ -158,7 +158,7 @@ class Layout:
 
     def _stateless_inputs(self) -> list[str]:
         read = self.package.listing.outline.inputs
-        sources = [wiring.sources[0] for name, wiring in self.package.wirings.items() if name in read]
+        sources = [accessor.sources[0] for name, accessor in self.package.accessors.items() if name in read]
         return [f"{source.name}: {'tensor()' if source.type == 'double' else source.type}" for source in sources]
 
     def _definitions(self, offline: bool) -> list[str]:

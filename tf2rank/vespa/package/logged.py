@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tf2rank.encoding.interface import Form
-from tf2rank.vespa.package.fields import UNSENT, Wiring
+from tf2rank.vespa.package.fields import UNSENT, Accessor
 
 
 class Logged(NamedTuple):
@@ -17,24 +17,24 @@ class Logged(NamedTuple):
     is_source: bool = True
 
 
-def logged_features(wirings: Mapping[str, Wiring], functions: Mapping[str, str]) -> list[Logged]:
+def logged_features(accessors: Mapping[str, Accessor], functions: Mapping[str, str]) -> list[Logged]:
     """Every cell of every field, once. `functions` has the function or feature that gives each field."""
     logged: list[Logged] = []
-    for name, wiring in wirings.items():
-        if wiring.is_bare or _is_made_of_its_sources(wiring):
-            logged += [Logged(source.feature, name, source.cell) for source in wiring.sources]
+    for name, accessor in accessors.items():
+        if accessor.is_bare or _is_made_of_its_sources(accessor):
+            logged += [Logged(source.feature, name, source.cell) for source in accessor.sources]
         elif name in functions:
             logged.append(Logged(functions[name], name, is_source=False))
     return logged
 
 
-def features_to_log(wirings: Mapping[str, Wiring], functions: Mapping[str, str]) -> list[str]:
+def features_to_log(accessors: Mapping[str, Accessor], functions: Mapping[str, str]) -> list[str]:
     """Those, and the numbers that a binding does arithmetic on, which a next model may be trained on."""
-    dense = [wiring for wiring in wirings.values() if wiring.field.form is Form.DENSE]
-    operands = [source.feature for wiring in dense for source in wiring.sources if source.type != "string"]
-    return list(dict.fromkeys([*(logged.feature for logged in logged_features(wirings, functions)), *operands]))
+    dense = [accessor for accessor in accessors.values() if accessor.field.form is Form.DENSE]
+    operands = [source.feature for accessor in dense for source in accessor.sources if source.type != "string"]
+    return list(dict.fromkeys([*(logged.feature for logged in logged_features(accessors, functions)), *operands]))
 
 
-def _is_made_of_its_sources(wiring: Wiring) -> bool:
-    are_cells = all(source.is_fed and source.default != UNSENT for source in wiring.sources)
-    return wiring.field.form is Form.DENSE and bool(wiring.sources) and are_cells
+def _is_made_of_its_sources(accessor: Accessor) -> bool:
+    are_cells = all(source.is_fed and source.default != UNSENT for source in accessor.sources)
+    return accessor.field.form is Form.DENSE and bool(accessor.sources) and are_cells

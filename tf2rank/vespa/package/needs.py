@@ -52,7 +52,7 @@ def _of_text(package: Package, source: Source, field: SchemaField) -> Iterator[M
 
 
 def _of_index(package: Package, source: Source, field: SchemaField) -> Iterator[Mismatch]:
-    metric, cell = package.options.distance_metric, package.wirings[package.indexed_field or ""].field.type.cell
+    metric, cell = package.options.distance_metric, package.accessors[package.indexed_field or ""].field.type.cell
     start = f"field {field.name} would find other neighbours than the model does"
     if field.distance_metric != metric:
         yield Mismatch(

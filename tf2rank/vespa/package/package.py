@@ -15,14 +15,14 @@ from tf2rank.errors import ConversionError, ExpressionError, PackageError
 from tf2rank.ir.nodes import Constant, Input, Node, Number, Side, originating_in
 from tf2rank.ir.program import Program
 from tf2rank.vespa.expression.set_tests import ROUNDER, as_memberships
+from tf2rank.vespa.package.accessors import Picker, accessors_of, read_picker, sources_to_declare, types_of
 from tf2rank.vespa.package.deployment import Deployment
-from tf2rank.vespa.package.fields import Source, Wiring
+from tf2rank.vespa.package.fields import Accessor, Source
 from tf2rank.vespa.package.functions import Listing, list_functions
 from tf2rank.vespa.package.logged import Logged, features_to_log, logged_features
 from tf2rank.vespa.package.naming import with_named_bindings
 from tf2rank.vespa.package.phases import phase_settings
 from tf2rank.vespa.package.recipes import Stored, stored_fields
-from tf2rank.vespa.package.wirings import Picker, read_picker, sources_to_declare, types_of, wire_all
 from tf2rank.vespa.schema.features import RankFeature
 
 if TYPE_CHECKING:
@@ -137,26 +137,26 @@ class Package:
                 )
 
     def require_bindings(self) -> None:
-        for part in (*self.wirings.values(), self.picker):
+        for part in (*self.accessors.values(), self.picker):
             if part and part.problem:
                 raise ConversionError(part.problem)
 
     @cached_property
-    def wirings(self) -> dict[str, Wiring]:
+    def accessors(self) -> dict[str, Accessor]:
         """How each field that Vespa sees reaches the expressions."""
-        return wire_all(self.interface, self.options, self.vespa_names, set(self.listing.outline.offline_fields))
+        return accessors_of(self.interface, self.options, self.vespa_names, set(self.listing.outline.offline_fields))
 
     @cached_property
     def picker(self) -> Picker | None:
         text = self.options.first_phase
         return (
-            None if text is None else read_picker(text, types_of(self.wirings.values()) | dict(self.options.declared))
+            None if text is None else read_picker(text, types_of(self.accessors.values()) | dict(self.options.declared))
         )
 
     @property
     def sources(self) -> list[Source]:
         """All that the profile reads from Vespa."""
-        return [source for part in (*self.wirings.values(), self.picker) if part for source in part.sources]
+        return [source for part in (*self.accessors.values(), self.picker) if part for source in part.sources]
 
     @cached_property
     def phases(self) -> dict[str, dict[str, str]]:
@@ -169,18 +169,18 @@ class Package:
 
     @cached_property
     def stored(self) -> dict[str, Stored]:
-        return stored_fields(self.listing, self.interface, self.options, self.wirings, self.indexed_field)
+        return stored_fields(self.listing, self.interface, self.options, self.accessors, self.indexed_field)
 
     @property
     def features(self) -> dict[str, str]:
         """For each field that Vespa sees: its feature, such as attribute(x), or what it is bound to."""
         bindings = self.options.bindings
-        return {name: bindings.get(name) or wiring.sources[0].feature for name, wiring in self.wirings.items()}
+        return {name: bindings.get(name) or accessor.sources[0].feature for name, accessor in self.accessors.items()}
 
     @property
     def logged(self) -> list[Logged]:
         """Which match-feature holds which field or cell. Any profile that lists these logs the model's inputs."""
-        return [] if self.options.stateless else logged_features(self.wirings, self.listing.outline.inputs)
+        return [] if self.options.stateless else logged_features(self.accessors, self.listing.outline.inputs)
 
     @property
     def features_to_log(self) -> list[str]:
@@ -188,13 +188,13 @@ class Package:
         if not self.options.log_features:
             return []
         score = [self.score_function] if self.score_function and self.options.ranks_in != "first" else []
-        return [*features_to_log(self.wirings, self.listing.outline.inputs), *score]
+        return [*features_to_log(self.accessors, self.listing.outline.inputs), *score]
 
     @property
     def indexed_source(self) -> Source | None:
         if self.indexed_field is None:
             return None
-        sources = self.wirings[self.indexed_field].sources
+        sources = self.accessors[self.indexed_field].sources
         if len(sources) != 1 or sources[0].is_query or not sources[0].is_fed or sources[0].cell is not None:
             raise ConversionError(f"{self.indexed_field!r} has a nearest-neighbour index; bind it to one attribute")
         return sources[0]

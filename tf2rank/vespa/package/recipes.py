@@ -16,7 +16,7 @@ from tf2rank.encoding.steps import steps_below
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Tensor
 from tf2rank.vespa.package.deployment import Deployment
-from tf2rank.vespa.package.fields import Wiring
+from tf2rank.vespa.package.fields import Accessor
 from tf2rank.vespa.package.functions import Listing
 
 AS_IT_IS = "as it is"  # the recipe of a field that holds the user's own value
@@ -43,17 +43,17 @@ def stored_fields(
     listing: Listing,
     interface: Interface,
     options: Deployment,
-    wirings: Mapping[str, Wiring],
+    accessors: Mapping[str, Accessor],
     indexed_field: str | None,
 ) -> dict[str, Stored]:
     """By the field's name in the schema."""
     stored: dict[str, Stored] = {}
-    for name, wiring in ({} if options.stateless else wirings).items():
+    for name, accessor in ({} if options.stateless else accessors).items():
         metric = options.distance_metric if name == indexed_field else ""
-        for source in (source for source in wiring.sources if source.name and not source.is_query):
+        for source in (source for source in accessor.sources if source.name and not source.is_query):
             is_fed = source.is_fed and source.is_sent
-            is_own = wiring.field.raw or not is_fed
-            recipe = AS_IT_IS if is_own else f"{_of_field(listing, interface, wiring.field)}:{source.cell}"
+            is_own = accessor.field.raw or not is_fed
+            recipe = AS_IT_IS if is_own else f"{_of_field(listing, interface, accessor.field)}:{source.cell}"
             if is_fed or source.name not in stored:
                 stored[source.name] = Stored(name, source.type, recipe.removesuffix(":None"), metric, is_fed)
     return stored

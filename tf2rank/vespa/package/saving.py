@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tf2rank.errors import PackageError
 from tf2rank.vespa.package.deployed import ignored
-from tf2rank.vespa.package.heirs import require_whole_heirs
 from tf2rank.vespa.package.layout import IGNORE_FILE, MANIFEST, Layout
 from tf2rank.vespa.package.manifest import Manifest, open_manifest
 from tf2rank.vespa.package.neighbours import changes_for_documents, models_in, require_no_sharing, stored_by
 from tf2rank.vespa.package.package import Package
 from tf2rank.vespa.package.staging import Saved, refuse_warnings, stage
+from tf2rank.vespa.package.subprofiles import require_valid_subprofiles
 from tf2rank.vespa.package.warnings import package_warnings
 from tf2rank.vespa.package.writer import Change, Overtaken, changing, digest_of, entries, is_real_folder
 
@@ -33,7 +33,7 @@ def _save(package: Package, change: Change, strict: bool) -> Saved:
     if earlier:
         added = [model for model in models_in(root, {package.schema}) if model.path != MANIFEST]
         require_no_sharing(package.stored, root, added)
-        require_whole_heirs(package, root)
+        require_valid_subprofiles(package, root)
         warnings += changes_for_documents(stored_by(root, earlier), package.stored)
     digests = stage(change, layout)
     warnings += ignored(root, layout.deployed_paths())

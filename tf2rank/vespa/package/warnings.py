@@ -16,7 +16,7 @@ from tf2rank.vespa.schema.spelling import did_you_mean
 def package_warnings(package: Package) -> list[str]:
     """Those that need no look at an application. A save has more; see `staging.Saved`."""
     options = package.options
-    found = [warning for wiring in package.wirings.values() for warning in wiring.warnings]
+    found = [warning for accessor in package.accessors.values() for warning in accessor.warnings]
     if (chain := package.listing.outline.chain) > LONG_CHAIN:
         found.append(
             f"the model is a chain of {chain} functions; Vespa allows {MAX_CHAIN}, counting any of yours that "

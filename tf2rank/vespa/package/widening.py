@@ -11,10 +11,10 @@ _JUMPING = COMPARISONS | {"!", "%", "&&", "||", "bit", "ceil", "floor", "hamming
 def may_be_double(package: Package, source: Source) -> bool:
     if source.type != "float":
         return False
-    wirings = [wiring for wiring in package.wirings.values() if source.feature in wiring.expression]
-    if not all(wiring.cells or any(one.is_fed for one in wiring.sources) for wiring in wirings):
+    accessors = [accessor for accessor in package.accessors.values() if source.feature in accessor.expression]
+    if not all(accessor.cells or any(one.is_fed for one in accessor.sources) for accessor in accessors):
         return False  # a binding computes with it
-    names = {wiring.field.name for wiring in wirings}
+    names = {accessor.field.name for accessor in accessors}
     reached: set[Node] = set()
     for node in postorder(package.program.results.values()):
         if isinstance(node, Input) and node.name in names:

@@ -112,7 +112,7 @@ class Schema:
         return self._ancestors(through_documents=True)
 
     @cached_property
-    def heirs(self) -> list[Schema]:
+    def descendants(self) -> list[Schema]:
         """The others that have it in their family."""
         schemas = map(self.application.schema, self.application.schema_names)
         return [schema for schema in schemas if self in schema.family[1:]]

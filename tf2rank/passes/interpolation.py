@@ -1,11 +1,11 @@
-"""Gives a score one dial for each field: at 1 the field is the row's, and at 0 it is the baseline's.
+"""Interpolates a score, with one alpha for each field: at 1 the field is the row's, and at 0 the baseline's.
 
-Every kind of explanation follows from that. The derivative with respect to a dial at 1 is gradient times input, and
+Every kind of explanation follows from that. The derivative with respect to an alpha at 1 is gradient times input, and
 its integral from 0 to 1 is the integrated gradient.
 
 A number moves in a straight line. An id, a string or a bucket cannot, so what was looked up with it moves instead.
 The mask, weights and length by which a list is averaged stay the row's, unless a baseline has its own.
-A tree moves from its mean value by the changes along the row's path, each on the dial of the field that was tested.
+A tree moves from its mean value by the changes along the row's path, each with the alpha of the field that was tested.
 """
 
 from __future__ import annotations
@@ -51,24 +51,24 @@ _Sources: TypeAlias = frozenset[_Source]
 
 
 @dataclass(frozen=True)
-class Dialled:
+class Interpolated:
     score: Node
-    dials: dict[str, Input]  # by field. A dense field has a dial for each of its cells.
+    alphas: dict[str, Input]  # by field. A dense field has an alpha for each of its cells.
 
 
 def baseline_name(field: str) -> str:
     return f"baseline({field})"
 
 
-def with_dials(score: Node, fields: Sequence[Field], has_baseline: bool) -> Dialled:
+def interpolate(score: Node, fields: Sequence[Field], has_baseline: bool) -> Interpolated:
     """With `has_baseline`, the score also reads each field's `baseline_name`. Otherwise the baseline is zeros."""
     [sealed] = seal_trees([score])
     means = find_means(sealed, {field.name: field for field in fields})
-    dialler = _Dialler(fields, has_baseline, Means(means.ids) if has_baseline else means)
+    interpolator = _Interpolator(fields, has_baseline, Means(means.ids) if has_baseline else means)
     for node in postorder([sealed]):
         with originating_in(node.origin):
-            dialler.visit(node)
-    return Dialled(unseal_trees([dialler.turned(sealed)])[0], dialler.dials)
+            interpolator.visit(node)
+    return Interpolated(unseal_trees([interpolator.smoothed(sealed)])[0], interpolator.alphas)
 
 
 def _union(left: Node, right: Node) -> Node:
@@ -81,21 +81,21 @@ def _reads_table(node: Node) -> bool:
     return is_product and any(table.side == Side.CONSTANT and table.type.mapped for table in node.operands)
 
 
-class _Dialler:
+class _Interpolator:
     def __init__(self, fields: Sequence[Field], has_baseline: bool, means: Means) -> None:
         self.means = means
         self._weights = {node.name for node in means.weights if isinstance(node, Input)}
         self._ids = {node.name for node in means.ids if isinstance(node, Input)}
         self.fields = {field.name: field for field in fields}
         self.has_baseline = has_baseline
-        self.dials: dict[str, Input] = {}
+        self.alphas: dict[str, Input] = {}
         self.sources: dict[Node, _Sources] = {}
-        self.moving: dict[Node, Node] = {}  # the nodes that move with the dials, and what they become
+        self.moving: dict[Node, Node] = {}  # the nodes that move with the alphas, and what they become
         self.lookups: set[Node] = set()  # what was looked up, until it is first combined with something else
-        self.still: set[Node] = set()  # what depends on ids and strings alone, and is no lookup: masks and counts
-        self._turned: dict[Node, Node] = {}
+        self.discrete: set[Node] = set()  # what depends on ids and strings alone, and is no lookup: masks and counts
+        self._smoothed: dict[Node, Node] = {}
         self._at_baseline: dict[Node, Node] = {}
-        self._dial_of: dict[_Sources, Node] = {}
+        self._alpha_of: dict[_Sources, Node] = {}
 
     def visit(self, node: Node) -> None:
         self.sources[node] = self._sources_of(node)
@@ -105,13 +105,13 @@ class _Dialler:
         if isinstance(node, Input):
             self._visit_input(node)
         elif node in self.means.weights:
-            self.still.add(node)
+            self.discrete.add(node)
         elif isinstance(node, Tree) and (len(self.sources[node]) > 1 or node.is_trained()):
             self.moving[node] = self._tree(node)
         elif self._is_lookup(node, smooth):
             self.lookups.add(node)
-        elif all(o in self.still or o.side == Side.CONSTANT or self._is_discrete(o, smooth) for o in node.operands):
-            self.still.add(node)
+        elif all(o in self.discrete or o.side == Side.CONSTANT or self._is_discrete(o, smooth) for o in node.operands):
+            self.discrete.add(node)
         else:
             operands = [self._operand(node, o) if o in smooth else self._in_jumps(o) for o in node.operands]
             if node in self.means.by_length:
@@ -120,23 +120,23 @@ class _Dialler:
 
     def _operand(self, node: Node, operand: Node) -> Node:
         """From a baseline's labels to the row's, those that are about to be weighted can move in a straight line."""
-        is_weighted = isinstance(node, Call) and node.function == "*" and operand in self.still
+        is_weighted = isinstance(node, Call) and node.function == "*" and operand in self.discrete
         if self.has_baseline and is_weighted and KEY in operand.type.mapped:
-            return self._between(operand, self._dial(self.sources[operand]))
-        return self.turned(operand)
+            return self._between(operand, self._alpha(self.sources[operand]))
+        return self.smoothed(operand)
 
     def _with_labels(self, node: Node, moving: Node) -> Node:
         """Labels that were weighted before they met their table are a lookup all the same."""
         if self.has_baseline or not (_reads_table(node) or self._meets_words(node)):
             return moving
-        dialled = inputs_of([moving])
+        interpolated = inputs_of([moving])
         labels = frozenset(
             source
             for source in self.sources[node]
             if self.fields[source.field].form not in (Form.DENSE, Form.LIST)
-            and self.dials[source.field].name not in dialled
+            and self.alphas[source.field].name not in interpolated
         )
-        return moving * self._dial(labels) if labels else moving
+        return moving * self._alpha(labels) if labels else moving
 
     def _meets_words(self, node: Node) -> bool:
         """In a product of two multi-hot vectors, each is the other's table."""
@@ -145,12 +145,12 @@ class _Dialler:
 
     def _visit_input(self, node: Input) -> None:
         field = self.fields[node.name]
-        dial_type = node.type.decayed() if field.form is Form.DENSE else SCALAR
-        dial = self.dials.setdefault(node.name, Input(f"dial({node.name})", dial_type))
+        alpha_type = node.type.decayed() if field.form is Form.DENSE else SCALAR
+        alpha = self.alphas.setdefault(node.name, Input(f"alpha({node.name})", alpha_type))
         if field.form in (Form.DENSE, Form.LIST) and node.name not in self._ids | self._weights:
-            self.moving[node] = self._between(node, dial)
+            self.moving[node] = self._between(node, alpha)
         else:
-            self.still.add(node)
+            self.discrete.add(node)
 
     def _sources_of(self, node: Node) -> _Sources:
         if isinstance(node, Input):
@@ -203,27 +203,27 @@ class _Dialler:
         is_joined = isinstance(node, Concat | Create) and not node.type.mapped
         return not is_joined and (product is None or bool(node.operands[0].type.mapped))
 
-    def turned(self, node: Node) -> Node:
+    def smoothed(self, node: Node) -> Node:
         """The node where the score follows it smoothly."""
         if node in self.lookups:
-            if node not in self._turned:
-                self._turned[node] = self._between(node, self._dial(self.sources[node]))
-            return self._turned[node]
+            if node not in self._smoothed:
+                self._smoothed[node] = self._between(node, self._alpha(self.sources[node]))
+            return self._smoothed[node]
         return self._in_jumps(node)
 
     def _in_jumps(self, node: Node) -> Node:
-        """A mask or an id has no value halfway. It is the row's as soon as its dial leaves 0."""
+        """A mask or an id has no value halfway. It is the row's as soon as its alpha leaves 0."""
         if node in self.moving or node.side == Side.CONSTANT or not self.has_baseline:
             return self.moving.get(node, node)
-        return If(self._dial(self.sources[node]) > 0, node, self._baseline(node))
+        return If(self._alpha(self.sources[node]) > 0, node, self._baseline(node))
 
-    def _between(self, node: Node, dial: Node) -> Node:
+    def _between(self, node: Node, alpha: Node) -> Node:
         if not self.has_baseline:
-            return node * dial
+            return node * alpha
         # Measured from the nearer end, so that both ends are exact, and a value equal to its baseline does not move.
-        baseline, end = self._baseline(node), dial >= 0.5
+        baseline, end = self._baseline(node), alpha >= 0.5
         nearer = _union(node * end, baseline * (1 - end))
-        return _union(nearer, _union(node, -baseline) * (dial - end))
+        return _union(nearer, _union(node, -baseline) * (alpha - end))
 
     def _baseline(self, root: Node) -> Node:
         done = self._at_baseline
@@ -234,17 +234,17 @@ class _Dialler:
                 done[node] = rebuilt(node, [done[operand] for operand in node.operands])
         return done[root]
 
-    def _dial(self, sources: _Sources) -> Node:
+    def _alpha(self, sources: _Sources) -> Node:
         """What several fields or cells decide together, they share evenly."""
         sources = frozenset(source for source in sources if source.field not in self._weights) or sources
-        if sources not in self._dial_of:
-            dials: list[Node] = []
+        if sources not in self._alpha_of:
+            alphas: list[Node] = []
             for field, cell in sorted(sources):
-                dial = self.dials[field]
-                address = dict(zip(dial.type.names, map(Number, cell), strict=False))
-                dials.append(Slice(dial, address) if address else build.reduce(dial, "avg", dial.type.names))
-            self._dial_of[sources] = dials[0] if len(dials) == 1 else sum(dials[1:], dials[0]) / len(dials)
-        return self._dial_of[sources]
+                alpha = self.alphas[field]
+                address = dict(zip(alpha.type.names, map(Number, cell), strict=False))
+                alphas.append(Slice(alpha, address) if address else build.reduce(alpha, "avg", alpha.type.names))
+            self._alpha_of[sources] = alphas[0] if len(alphas) == 1 else sum(alphas[1:], alphas[0]) / len(alphas)
+        return self._alpha_of[sources]
 
     def _tree(self, tree: Tree) -> Node:
         of_feature = {old: self.sources[new] for old, new in zip(tree.features, tree.operands, strict=True)}
@@ -255,4 +255,4 @@ class _Dialler:
             return frozenset().union(*(of_feature[feature] for feature in read if feature in of_feature))
 
         mean, changes = changes_along_path(tree, tested)
-        return sum((self._between(change, self._dial(sources)) for sources, change in changes.items()), mean)
+        return sum((self._between(change, self._alpha(sources)) for sources, change in changes.items()), mean)

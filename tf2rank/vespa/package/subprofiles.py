@@ -13,7 +13,7 @@ from tf2rank.vespa.schema.scope import Scope
 from tf2rank.vespa.schema.spelling import did_you_mean
 
 
-def require_whole_heirs(package: Package, root: Path) -> None:
+def require_valid_subprofiles(package: Package, root: Path) -> None:
     problem = None
     with suppress(PackageError):  # schemas that cannot be read are no worse for the new version
         problem = None if package.options.stateless else next(_problems(package, root), None)
@@ -31,19 +31,20 @@ def _problems(package: Package, root: Path) -> Iterator[str]:
     kept |= _defined(schema.lineage(parent)) if parent in schema.profiles and parent else set()
     if not (lost := _defined(before) - kept):
         return
-    for heir, lineage in _heirs(schema, old):
+    for subprofile, lineage in _subprofiles(schema, old):
         own = _defined([profile for profile in lineage if profile not in before])
-        for reference in sorted(Scope(schema, heir, {}).reached_from(heir.expressions())):
+        for reference in sorted(Scope(schema, subprofile, {}).reached_from(subprofile.expressions())):
             name = reference if reference.startswith("constant(") else RankFeature.of(reference).called
             if name in lost - own:
                 yield (
-                    f"rank profile {heir.name} in {heir.path} inherits {package.name} and reads {name}, which the new "
-                    f"version lacks{did_you_mean(name, package.result_functions.values())}, so Vespa would refuse it"
+                    f"rank profile {subprofile.name} in {subprofile.path} inherits {package.name} and reads {name}, "
+                    f"which the new version lacks{did_you_mean(name, package.result_functions.values())}, "
+                    "so Vespa would refuse it"
                 )
 
 
-def _heirs(schema: Schema, ancestor: Profile) -> Iterator[tuple[Profile, list[Profile]]]:
-    for holder in (schema, *schema.heirs):
+def _subprofiles(schema: Schema, ancestor: Profile) -> Iterator[tuple[Profile, list[Profile]]]:
+    for holder in (schema, *schema.descendants):
         for profile in holder.own_profiles:
             if profile is not ancestor and ancestor in (lineage := holder.lineage(profile.name)):
                 yield profile, lineage

@@ -10,7 +10,7 @@ from tf2rank.errors import ConversionError, ExpressionError
 from tf2rank.ir.walk import inputs_of
 from tf2rank.vespa.package.bindings import Reading, bind, source_of, text_of
 from tf2rank.vespa.package.deployment import Deployment
-from tf2rank.vespa.package.fields import Source, Wiring, default_of, wire, wire_stateless
+from tf2rank.vespa.package.fields import Accessor, Source, default_of, field_accessor, stateless_accessor
 from tf2rank.vespa.schema.spelling import did_you_mean
 
 
@@ -19,13 +19,13 @@ class Picker(NamedTuple):
 
     expression: str
     sources: tuple[Source, ...]
-    problem: str = ""  # as for a Wiring
+    problem: str = ""  # as for a Accessor
 
 
-def wire_all(
+def accessors_of(
     interface: Interface, deployment: Deployment, names: Mapping[str, str], offline: Collection[str]
-) -> dict[str, Wiring]:
-    """A wiring for each field but the `offline` ones, which only precomputed values read."""
+) -> dict[str, Accessor]:
+    """An accessor for each field but the `offline` ones, which only precomputed values read."""
     fields = {field.name: field for field in interface.fields if field.name not in offline}
     for name in deployment.bindings:
         if name in offline:
@@ -34,31 +34,32 @@ def wire_all(
             near, listed = did_you_mean(name, fields), ", ".join(map(repr, fields))
             raise ConversionError(f"cannot bind {name!r}{near}: the model's fields are {listed}")
     if deployment.stateless:
-        return {name: wire_stateless(field, names[name]) for name, field in fields.items()}
-    wirings = {
-        name: wire(field, names[name], field.side, default_of(field, interface))
+        return {name: stateless_accessor(field, names[name]) for name, field in fields.items()}
+    accessors = {
+        name: field_accessor(field, names[name], field.side, default_of(field, interface))
         for name, field in fields.items()
         if name not in deployment.bindings
     }
-    known = types_of(wirings.values()) | dict(deployment.declared)
+    known = types_of(accessors.values()) | dict(deployment.declared)
     for name, field in fields.items():
         if name in deployment.bindings:
-            wirings[name] = bind(field, deployment.bindings[name], known, default_of(field, interface))
-            known = types_of([wirings[name]]) | known
-    return {name: _without_feeding(wirings[name], deployment.unfed) for name in fields}
+            accessors[name] = bind(field, deployment.bindings[name], known, default_of(field, interface))
+            known = types_of([accessors[name]]) | known
+    return {name: _without_feeding(accessors[name], deployment.unfed) for name in fields}
 
 
-def types_of(wirings: Iterable[Wiring]) -> dict[str, str]:
+def types_of(accessors: Iterable[Accessor]) -> dict[str, str]:
     """Of the attributes and query inputs that they read."""
-    sources = (source for wiring in wirings if not wiring.problem for source in wiring.sources)
+    sources = (source for accessor in accessors if not accessor.problem for source in accessor.sources)
     return {source.feature: source.type for source in sources if source.is_sent or source.is_computed}
 
 
-def _without_feeding(wiring: Wiring, unfed: Collection[str]) -> Wiring:
+def _without_feeding(accessor: Accessor, unfed: Collection[str]) -> Accessor:
     sources = [
-        replace(s, is_computed=True) if s.is_sent and not s.is_query and s.name in unfed else s for s in wiring.sources
+        replace(s, is_computed=True) if s.is_sent and not s.is_query and s.name in unfed else s
+        for s in accessor.sources
     ]
-    return replace(wiring, sources=tuple(sources))
+    return replace(accessor, sources=tuple(sources))
 
 
 def read_picker(text: str, known: Mapping[str, str]) -> Picker:
