@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import islice, repeat, starmap
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tf2rank import limits
 from tf2rank.datafiles.cells import as_bytes
 from tf2rank.datafiles.chunks import Block, Chunk, Layout, Request, batched, to_chunks
@@ -139,9 +141,7 @@ class _Table:
     def take(self, count: int) -> str:
         """The next lines: a little fewer than `count`, going by the last ones, and fewer still if they are long."""
         text = self._lines.passage(min(math.ceil(0.95 * count * self._line_length), _CHARACTERS_AT_ONCE))
-        self._line_count = text.count("\n") + (not text.endswith("\n"))
-        if "\r" in text:
-            self._line_count += text.count("\r") - text.count("\r\n") - text.endswith("\r")
+        self._line_count = _count_lines(text)
         self._line_length = len(text) / self._line_count
         return text
 
@@ -264,6 +264,15 @@ class _Table:
             raise InputError(
                 f"line {self.line} has a stray or missing quote ({error}); write a quote in a cell twice"
             ) from None
+
+
+def _count_lines(text: str) -> int:
+    """They end with LF, CRLF or CR. NumPy counts several times as fast as `str.count`."""
+    codes = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+    ends = codes == ord("\n")
+    if "\r" in text:
+        ends[:-1] |= (codes[:-1] == ord("\r")) & ~ends[1:]
+    return int(np.count_nonzero(ends[:-1])) + 1
 
 
 def _is_quoted(cell: str, record: str) -> bool:
