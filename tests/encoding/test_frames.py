@@ -182,3 +182,21 @@ def test_scoring_imports_no_library_of_tables():
         "assert not {'pandas', 'polars', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, dict])
+def test_a_printed_list_is_not_taken_for_a_word(table):
+    given, tags = (
+        SignatureInput("tags", "string", ("batch",), composite="ragged"),
+        feature("tags", "string", is_list=True),
+    )
+    reader = encoder([given], [tags])
+    assert rows_of(reader.read_rows(table({"tags": ["[UNK]", "a"]}))) == {"tags": [[b"[UNK]"], [b"a"]]}
+    with pytest.raises(InputError, match="parse it first"):
+        reader.read_rows(table({"tags": ["['a', 'b']", "[]"]}))
+
+
+def test_an_id_that_float32_may_have_rounded_is_an_error():
+    reader = encoder([SignatureInput("id", "int64", ("batch",))], [feature("id", "int64")])
+    with pytest.raises(InputError, match=r"2\^24"):
+        reader.read_rows(pd.DataFrame({"id": np.float32([3, 2**24 + 1])}))

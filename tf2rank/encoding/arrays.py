@@ -102,9 +102,9 @@ def _absent(name: str) -> InputError:
     return InputError(f"{name!r} lacks a value where it has no default; give one in place of each None, null or NA")
 
 
-def _inexact_id(name: str, number: float) -> InputError:
+def _inexact_id(name: str, number: float, bits: int = 53) -> InputError:
     return InputError(
-        f"{name!r} takes integers, but was given the float {number!r}, which from 2^53 on may have lost digits; "
+        f"{name!r} takes integers, but was given the float {number!r}, which from 2^{bits} on may have lost digits; "
         "keep ids as integers all the way (in pandas, with the dtype Int64)"
     )
 
@@ -148,8 +148,10 @@ def _converted(array: Array, dtype: str, name: str) -> Array:
             lost |= array >= float(np.iinfo(target).max + 1)
     if lost.any():
         raise InputError(f"{name!r} takes {dtype} numbers, which cannot hold {array[lost].item(0)!r}")
-    if array.dtype.kind == "f" and (large := np.abs(array, dtype=np.float64) >= _EXACT_IN_DOUBLE).any():
-        raise _inexact_id(name, array[large].item(0))
+    if array.dtype.kind == "f":
+        bits = min(np.finfo(array.dtype).nmant + 1, 53)
+        if (large := np.abs(array, dtype=np.float64) >= 2.0**bits).any():
+            raise _inexact_id(name, array[large].item(0), bits)
     return converted
 
 
@@ -193,6 +195,8 @@ def _list_column(feature: Feature, entries: Entries) -> Column:
     present = entries.present()
     column, shape = present.column, present.shape
     if column.splits is None:  # a vector is a list, and a single value is a list of one
+        if not shape and feature.dtype == "string":
+            _need_no_printed_lists(feature, column.values.ravel().tolist())
         length, shape = (shape[0], shape[1:]) if shape else (1, ())
         cells = column.cells.reshape(len(present) * length, math.prod(shape))
         column = column.with_cells(cells, np.arange(len(present) + 1) * length)
@@ -255,9 +259,21 @@ def list_feature_column(feature: Feature, rows: Any) -> Column:
     if not is_sequence(rows):
         raise InputError(f"{feature.name!r} needs a list for each row, but was given {rows!r:.60}")
     if not set(map(type, rows)) <= {list, tuple}:
+        _need_no_printed_lists(feature, rows)
         rows = [_items(row) for row in rows]
     splits = np.array(list(accumulate(map(len, rows), initial=0)), np.intp)
     return items_column(feature, list(chain.from_iterable(rows)), splits)
+
+
+def _need_no_printed_lists(feature: Feature, rows: Any) -> None:
+    """A string alone is a list of one. But `pandas.read_csv` leaves a whole list as its text."""
+    for row in rows:
+        text = row.decode("latin-1") if isinstance(row, bytes) else row
+        if isinstance(text, str) and text.endswith("]") and text.startswith(("[]", "['", '["')):
+            raise InputError(
+                f"{feature.name!r} takes a list for each row, but was given the text {text!r:.60}; parse it first, or "
+                "put it in a list if it is one word"
+            )
 
 
 def _items(row: Any) -> Any:
