@@ -42,8 +42,9 @@ def prepare(program: Program, interface: Interface, options: Options) -> tuple[P
     # The query vector shares nodes with the score, so it goes through the last passes too.
     if search:
         program = replace(program, results={**program.results, _QUERY_VECTOR: search.query})
-    in_vespa = replace(program, precomputed={})
-    program = replace(in_vespa.with_roots(with_fast_sigmoids(in_vespa.roots())), precomputed=program.precomputed)
+    if not options.stateless:  # Java gains nothing by these, and nor does the encoder
+        in_vespa = replace(program, precomputed={})
+        program = replace(in_vespa.with_roots(with_fast_sigmoids(in_vespa.roots())), precomputed=program.precomputed)
     if options.bfloat16:
         from tf2rank.passes.bfloat16 import with_bfloat16
 

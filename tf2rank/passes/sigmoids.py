@@ -25,15 +25,19 @@ _EXP_LIMIT = 700  # up to here the result and its derivative are finite doubles
 # Below these sizes, the steps or the test of the range take longer than they save.
 _FEWEST_CELLS, _FEWEST_TESTED_CELLS = 48, 512
 
+# More are a long loop, whose steps must stay short enough to fit into Vespa's chain of functions.
+_MOST_SIGMOIDS = 160
+
 
 def with_fast_sigmoids(roots: Sequence[Node]) -> list[Node]:
     order = postorder(roots)
-    if not any(map(_is_candidate, order)):
+    functions = [node.function for node in order if isinstance(node, Call) and _is_candidate(node)]
+    if not functions:
         return list(roots)
     exact: set[Node] = set()
     for node in reversed(order):
         exact.update(exact_operands(node, node in exact))
-    intervals = Intervals()
+    intervals, are_few = Intervals(), functions.count("sigmoid") <= _MOST_SIGMOIDS
     done: dict[Node, Node] = {}
     for node in order:
         new = done[node] = rebuilt(node, [done[operand] for operand in node.operands])
@@ -41,7 +45,7 @@ def with_fast_sigmoids(roots: Sequence[Node]) -> list[Node]:
             with originating_in(node.origin):
                 if new.function == "tanh":
                     done[node] = _tanh(new.operands[0])
-                elif node.side & Side.DOCUMENT and node.type.block_size >= _FEWEST_CELLS:
+                elif are_few and node.side & Side.DOCUMENT and node.type.block_size >= _FEWEST_CELLS:
                     done[node] = _sigmoid(new, intervals.of(node.operands[0]).magnitude < _EXP_LIMIT)
     return [done[root] for root in roots]
 
