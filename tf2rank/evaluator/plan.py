@@ -14,6 +14,7 @@ from tf2rank.evaluator.indexes import Indexes, indexes_of, on_indexed
 from tf2rank.evaluator.operations import Lambda, Operation, factors, on_dense, on_mapped
 from tf2rank.evaluator.rows import as_rows, count_rows, row_of
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import postorder
 from tf2rank.ir.tensor import Array, MappedRows, Rows, Tensor
 from tf2rank.ir.types import joined
 
@@ -107,21 +108,13 @@ def fold(node: ir.Node) -> ir.Node:
 
 def _in_order(roots: Sequence[ir.Node], known: frozenset[ir.Node]) -> list[tuple[ir.Node, tuple[ir.Node, ...]]]:
     """Each node to compute with the nodes that it reads, after them. A product that is only summed is left out."""
-    order: list[tuple[ir.Node, tuple[ir.Node, ...]]] = []
-    seen = set(known)
-    stack: list[ir.Node | tuple[ir.Node, tuple[ir.Node, ...]]] = list(reversed(roots))
-    while stack:
-        node = stack.pop()
-        if isinstance(node, tuple):
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            operands = node.operands
-            if isinstance(node, ir.Reduce) and operands[0] not in known:
-                operands = factors(node) or operands
-            stack.append((node, operands))
-            stack.extend(reversed(operands))
-    return order
+
+    def operands_of(node: ir.Node) -> tuple[ir.Node, ...]:
+        if isinstance(node, ir.Reduce) and node.operands[0] not in known:
+            return factors(node) or node.operands
+        return node.operands
+
+    return [(node, operands_of(node)) for node in postorder(roots, known.__contains__, operands_of)]
 
 
 def _value_of(node: ir.Number | ir.Constant) -> Rows:

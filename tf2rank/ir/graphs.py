@@ -12,8 +12,15 @@ class _Vertex(Protocol):
 _Node = TypeVar("_Node", bound=_Vertex)
 
 
-def postorder(roots: Iterable[_Node], skip: Callable[[_Node], bool] | None = None) -> list[_Node]:
-    """Each node once, after its operands. Nodes that `skip` accepts are left out, with all that only they need."""
+def postorder(
+    roots: Iterable[_Node],
+    skip: Callable[[_Node], bool] | None = None,
+    operands_of: Callable[[_Node], Sequence[_Node]] | None = None,
+) -> list[_Node]:
+    """Each node once, after its operands. Nodes that `skip` accepts are left out, with all that only they need.
+
+    `operands_of` gives the nodes to go on to, if those are not a node's own operands.
+    """
     order: list[_Node] = []
     seen: set[_Node] = set()
     path: list[_Node] = []
@@ -25,9 +32,9 @@ def postorder(roots: Iterable[_Node], skip: Callable[[_Node], bool] | None = Non
             seen.add(node)
             if skip is not None and skip(node):
                 continue
-            if node.operands:
+            if operands := node.operands if operands_of is None else operands_of(node):
                 path.append(node)
-                unvisited.append(iter(node.operands))
+                unvisited.append(iter(operands))
                 break
             order.append(node)
         else:
@@ -35,3 +42,10 @@ def postorder(roots: Iterable[_Node], skip: Callable[[_Node], bool] | None = Non
             if path:
                 order.append(path.pop())
     return order
+
+
+def in_order(roots: Iterable[_Node], operands_of: Callable[[_Node], Sequence[_Node]]) -> dict[_Node, Sequence[_Node]]:
+    """The postorder, with what `operands_of` has given for each node."""
+    given: dict[_Node, Sequence[_Node]] = {}
+    order = postorder(roots, operands_of=lambda node: given.setdefault(node, operands_of(node)))
+    return {node: given[node] for node in order}

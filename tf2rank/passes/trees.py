@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from tf2rank.ir.nodes import COMPARISONS, Call, Constant, If, Member, Node, Number, Side, originating_in
+from tf2rank.ir.nodes import COMPARISONS, Call, If, Member, Node, Number, Side, originating_in
+from tf2rank.ir.trees import TreeFinder
 from tf2rank.ir.walk import postorder, rebuilt
 
 _TESTS = COMPARISONS | {"!", "&&", "||", "isNan"}
@@ -53,20 +54,19 @@ class Tree(Node):
 
 def seal_trees(roots: Sequence[Node]) -> list[Node]:
     """Put a `Tree` in the place of each nest of ifs whose leaves are all constants."""
+    finder = TreeFinder(lambda fork: not fork.free and fork.operands[0].side != Side.CONSTANT)
     trees: dict[Node, Tree] = {}
     others: set[Node] = set()
-    done: dict[Node, Node] = {}
-    stack = list(roots)
-    while stack:
-        node = stack[-1]
-        if isinstance(node, If) and node not in trees and node not in others and (tree := _as_tree(node, others)):
+
+    def operands_of(node: Node) -> Sequence[Node]:
+        if isinstance(node, If) and node not in others and finder.leaves(node) and (tree := _as_tree(node, others)):
             trees[node] = tree
+        return trees.get(node, node).operands
+
+    done: dict[Node, Node] = {}
+    for node in postorder(roots, operands_of=operands_of):
         current = trees.get(node, node)
-        waiting = [operand for operand in current.operands if operand not in done]
-        if waiting:
-            stack.extend(waiting)
-        elif stack.pop() not in done:
-            done[node] = rebuilt(current, [done[operand] for operand in current.operands])
+        done[node] = rebuilt(current, [done[operand] for operand in current.operands])
     return [done[root] for root in roots]
 
 
@@ -93,22 +93,19 @@ def _on_features(tree: Tree, features: Sequence[Node]) -> Node:
 
 
 def _as_tree(root: If, others: set[Node]) -> Tree | None:
-    """`others` gathers the ifs that were part of a failed attempt, so that none is tried again."""
-    if root.free or root.side == Side.CONSTANT:
-        return None
-    forks, tests = [root], []
+    """None if some branches are one and the same. `others` gathers their ifs, so that none is tried again."""
+    forks: list[Node] = [root]
     seen: set[Node] = {root}
     for fork in forks:
-        tests.append(fork.operands[0])
         for branch in fork.operands[1:]:
-            if isinstance(branch, Number | Constant):
-                continue
-            if not isinstance(branch, If) or branch in seen:
+            if branch in seen:
                 others.update(forks)
                 return None
-            seen.add(branch)
-            forks.append(branch)
+            if branch.operands:
+                seen.add(branch)
+                forks.append(branch)
 
+    tests = [fork.operands[0] for fork in forks]
     features: dict[Node, None] = {}
     for test in tests:
         if isinstance(test, Member) or (isinstance(test, Call) and test.function in _TESTS):
@@ -117,8 +114,5 @@ def _as_tree(root: If, others: set[Node]) -> Tree | None:
                 tests.extend(test.operands)
         elif not isinstance(test, Number):
             features[test] = None
-    if any(test.side == Side.CONSTANT for test in (fork.operands[0] for fork in forks)):
-        others.update(forks)
-        return None
     with originating_in(root.origin):
         return Tree(root, tuple(features), tuple(features))

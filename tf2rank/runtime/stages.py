@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import in_order
 from tf2rank.runtime.blocks.recipes import FromBlocks
-from tf2rank.runtime.lowering.graph import can_compile, in_order, index_sizes, is_foldable, needed_operands
+from tf2rank.runtime.lowering.graph import can_compile, index_sizes, is_foldable, needed_operands
 
 
 class Engine(enum.IntEnum):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import in_order
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.trees import TESTS, Split, Trees
+from tf2rank.ir.trees import TESTS, Split, TreeFinder, Trees, branches_of, is_sum, terms_of
 from tf2rank.ir.types import SCALAR
 from tf2rank.runtime.kernels import TREE_NODE, TREES_AT_ONCE
-from tf2rank.runtime.lowering.graph import in_order, replaced
+from tf2rank.runtime.lowering.graph import replaced
 
 _FEWEST_TESTS = 12  # with fewer, it is quicker to compute every branch
 _WIDEST_SET = 1 << 14
@@ -50,57 +51,35 @@ def with_forests(roots: Sequence[ir.Node]) -> list[ir.Node]:
 
 class _Finder:
     def __init__(self) -> None:
-        self._tests: dict[ir.Node, int | None] = {}  # how many each tree has; None for an `if` that is no tree
+        self._trees = TreeFinder(lambda fork: fork.type.is_scalar)
         self._opened_sums: set[ir.Node] = set()
 
     def replacement_of(self, node: ir.Node) -> ir.Node | None:
         if isinstance(node, Trees):
             return _from_trees(node)
-        if node.side == ir.Side.CONSTANT or node.free or not (_is_sum(node) or _is_test(node)):
+        if node.side == ir.Side.CONSTANT or node.free or node.type.dimensions:
             return None
-        terms = [(term, self._count_tests(term)) for term in self._terms(node)]
-        if sum(tests or 0 for _, tests in terms) < _FEWEST_TESTS:
+        if is_sum(node) and self._opens(node):
+            terms = terms_of(node, self._opens)
+        elif isinstance(node, ir.If):
+            terms = [node]
+        else:
             return None
-        total: ir.Node = _Builder().forest([term for term, tests in terms if tests is not None])
-        for term, tests in terms:
-            if tests is None:
+        leaves = [self._trees.leaves(term) if term.side or isinstance(term, ir.Number) else 0 for term in terms]
+        if sum(count - 1 for count in leaves if count) < _FEWEST_TESTS:
+            return None
+        total: ir.Node = _Builder().forest([term for term, count in zip(terms, leaves, strict=True) if count])
+        for term, count in zip(terms, leaves, strict=True):
+            if not count:
                 total = total + term
                 self._opened_sums.add(total)
         return total
 
-    def _terms(self, root: ir.Node) -> list[ir.Node]:
-        """From left to right. A sum is opened only once, which keeps the work linear."""
-        terms, stack = [], [root]
-        while stack:
-            node = stack.pop()
-            if _is_sum(node) and node not in self._opened_sums:
-                self._opened_sums.add(node)
-                stack.extend(reversed(node.operands))
-            else:
-                terms.append(node)
-        return terms
-
-    def _count_tests(self, root: ir.Node) -> int | None:
-        counts = self._tests
-        for node, branches in in_order([root], lambda node: () if node in counts else _branches(node)).items():
-            if branches:
-                yes, no = counts[branches[0]], counts[branches[1]]
-                counts[node] = None if yes is None or no is None else min(yes + no + 1, _FEWEST_TESTS)
-            elif node not in counts:
-                counts[node] = 0 if isinstance(node, ir.Number) else None
-        return None if _is_test(root) and root.side == ir.Side.CONSTANT else counts[root]
-
-
-def _is_sum(node: ir.Node) -> bool:
-    return isinstance(node, ir.Call) and node.function == "+" and not node.type.dimensions
-
-
-def _is_test(node: ir.Node) -> bool:
-    return isinstance(node, ir.If) and not node.type.dimensions
-
-
-def _branches(node: ir.Node) -> Sequence[ir.Node]:
-    return node.operands[1:] if isinstance(node, ir.If) else ()
+    def _opens(self, total: ir.Node) -> bool:
+        """A sum is opened only once, which keeps the work linear."""
+        is_new = total not in self._opened_sums
+        self._opened_sums.add(total)
+        return is_new
 
 
 def _forest(
@@ -156,7 +135,7 @@ class _Builder:
 
     def forest(self, trees: Sequence[ir.Node]) -> ForestSum:
         entries: dict[ir.Node, int] = {}
-        for node, branches in in_order(trees, _branches).items():
+        for node, branches in in_order(trees, branches_of).items():
             if isinstance(node, ir.Number):
                 entries[node] = self._leaf(node.value)
             else:

@@ -7,28 +7,12 @@ from tf2rank import limits
 from tf2rank.evaluator.indexes import Indexes, indexes_of
 from tf2rank.evaluator.operations import factors
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import in_order
 from tf2rank.ir.walk import postorder, rebuilt
 from tf2rank.runtime.codegen.formulas import FUNCTIONS
 
 _LONGEST_LAMBDA = 1000
 _MOST_MEMBERS = 256
-
-
-def in_order(
-    roots: Iterable[ir.Node], operands_of: Callable[[ir.Node], Sequence[ir.Node]]
-) -> dict[ir.Node, Sequence[ir.Node]]:
-    """Each node with the operands that `operands_of` gives it, after them."""
-    order: dict[ir.Node, Sequence[ir.Node]] = {}
-    opened: dict[ir.Node, Sequence[ir.Node]] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        node = stack[-1]
-        if node in opened:
-            order.setdefault(stack.pop(), opened[node])
-        else:
-            opened[node] = operands_of(node)
-            stack.extend([operand for operand in reversed(opened[node]) if operand not in opened])
-    return order
 
 
 def replaced(roots: Sequence[ir.Node], replacement_of: Callable[[ir.Node], ir.Node | None]) -> list[ir.Node]:

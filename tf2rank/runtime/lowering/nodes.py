@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import in_order
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import postorder
@@ -33,7 +34,7 @@ from tf2rank.runtime.lowering.cells import (
 )
 from tf2rank.runtime.lowering.contractions import contract
 from tf2rank.runtime.lowering.forests import ForestSum
-from tf2rank.runtime.lowering.graph import in_order, index_sizes, is_foldable, needed_operands
+from tf2rank.runtime.lowering.graph import index_sizes, is_foldable, needed_operands
 from tf2rank.runtime.lowering.schedule import Schedule, scratch
 from tf2rank.runtime.lowering.slices import pick
 from tf2rank.runtime.lowering.sweeps import sweep_tables

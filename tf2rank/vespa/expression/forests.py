@@ -1,11 +1,12 @@
 """Finds decision trees, and gathers their sums into the one shape that Vespa has special evaluators for."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tf2rank.ir.nodes import Call, If, Input, Member, Node, Number, originating_in
+from tf2rank.ir.trees import TreeFinder, branches_of, is_sum, terms_of
 from tf2rank.ir.walk import postorder, rebuilt, substitute
 from tf2rank.vespa.expression.facts import holds_a_float, is_truth
 from tf2rank.vespa.expression.set_tests import SetTest, as_set_tests
@@ -35,26 +36,20 @@ def comparison_of(condition: Node) -> Node | None:
 def find_forests(roots: Sequence[Node]) -> Forests:
     found = Forests({}, set(), postorder(roots))
     leaves = found.leaves
+    trees = TreeFinder(lambda fork: fork.type.is_scalar and not fork.free and bool(comparison_of(fork.operands[0])))
+    for node in reversed(found.order):  # a whole tree is counted in one walk
+        if isinstance(node, If) and (count := trees.leaves(node)):
+            leaves[node] = count
     for node in found.order:
-        if isinstance(node, If) and not node.free:
-            condition, then, otherwise = node.operands
-            left = 1 if isinstance(then, Number) else leaves.get(then)
-            right = 1 if isinstance(otherwise, Number) else leaves.get(otherwise)
-            if left and right and comparison_of(condition):
-                leaves[node] = left + right
-        elif _is_sum(node) and all(operand in leaves or operand in found.sums for operand in node.operands):
+        if is_sum(node) and all(operand in leaves or operand in found.sums for operand in node.operands):
             found.sums.add(node)
     return found
-
-
-def _is_sum(node: Node) -> bool:
-    return isinstance(node, Call) and node.function == "+" and not node.type.dimensions
 
 
 def gather_forests(roots: Sequence[Node]) -> tuple[list[Node], Forests]:
     """Move whatever else is added among trees, such as a bias, out of their sum."""
     forests = find_forests(roots)
-    mixed = [node for node in forests.order if _is_sum(node) and node not in forests.sums] if forests.leaves else []
+    mixed = [node for node in forests.order if is_sum(node) and node not in forests.sums] if forests.leaves else []
     if not mixed:
         return list(roots), forests
     uses = dict.fromkeys(mixed, 0)
@@ -65,7 +60,7 @@ def gather_forests(roots: Sequence[Node]) -> tuple[list[Node], Forests]:
     done: dict[Node, Node] = {}
     for node in forests.order:
         if node in uses and node not in inner:
-            terms = _terms(node, inner)
+            terms = terms_of(node, inner.__contains__)
             is_tree = [term in forests.leaves or term in forests.sums for term in terms]
             if sum(is_tree) > 1:
                 trees = [done.get(term, term) for term, tree in zip(terms, is_tree, strict=True) if tree]
@@ -88,26 +83,15 @@ def with_set_tests(roots: Sequence[Node], forests: Forests) -> tuple[list[Node],
     return replaced, find_forests(replaced)
 
 
-def _terms(total: Node, inner: set[Node]) -> list[Node]:
-    terms, pending = [], list(reversed(total.operands))
-    while pending:
-        term = pending.pop()
-        if term in inner:
-            pending.extend(reversed(term.operands))
-        else:
-            terms.append(term)
-    return terms
-
-
 def is_exact_in_float(forests: Forests, float_fields: Collection[str]) -> bool:
     """Whether there are forests, and Vespa's fast-forest evaluator, which compares float32s, takes the same paths."""
     numbers = []
     tested: list[Node] = []
-    for node in _reached(forests.sums, lambda node: node.operands[-2:]):
+    for node in postorder(forests.sums, operands_of=lambda node: node.operands[-2:]):
         test = comparison_of(node.operands[0]) if isinstance(node, If) else None
         if isinstance(test, Call):
             tested += test.operands
-    for node in _reached(tested, lambda node: node.operands[1:] if isinstance(node, If) else ()):
+    for node in postorder(tested, operands_of=branches_of):
         if isinstance(node, Number):
             numbers.append(node.value)
         elif not (node.name in float_fields if isinstance(node, Input) else _is_float(node)):
@@ -118,14 +102,3 @@ def is_exact_in_float(forests: Forests, float_fields: Collection[str]) -> bool:
 
 def _is_float(node: Node) -> bool:
     return isinstance(node, If) or is_truth(node) or holds_a_float(node)  # an `if` is judged by its branches
-
-
-def _reached(starts: Iterable[Node], following: Callable[[Node], Sequence[Node]]) -> set[Node]:
-    reached: set[Node] = set()
-    pending = list(starts)
-    while pending:
-        node = pending.pop()
-        if node not in reached:
-            reached.add(node)
-            pending += following(node)
-    return reached

@@ -31,6 +31,7 @@ from tf2rank.ir.nodes import (
     WithLambda,
 )
 from tf2rank.ir.tensor import Array, Tensor
+from tf2rank.ir.trees import terms_of
 from tf2rank.ir.types import TensorType
 from tf2rank.vespa.expression.addresses import is_plain_label
 from tf2rank.vespa.expression.set_tests import SetTest
@@ -204,13 +205,8 @@ class Printer:
     def _forest(self, total: Node) -> list[Piece]:
         """One flat chain, a tree a line. Parentheses would nest as deep as the forest is large."""
         pieces: list[Piece] = ["("]
-        pending = list(reversed(total.operands))
-        while pending:
-            term = pending.pop()
-            if term in self._sums and term not in self._names:
-                pending.extend(reversed(term.operands))
-            else:
-                pieces += [term, " +\n"]
+        for term in terms_of(total, lambda part: part in self._sums and part not in self._names):
+            pieces += [term, " +\n"]
         return [*pieces[:-1], ")"]
 
     def _slice(self, node: Slice) -> list[Piece]:
