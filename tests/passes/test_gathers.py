@@ -20,13 +20,17 @@ def table(rows, *width):
 
 
 @pytest.mark.parametrize("length", [5, 300])
-@pytest.mark.parametrize("pooling", ["sum", "mean", "mask", "select", "weights"])
+@pytest.mark.parametrize("pooling", ["sum", "mean", "mask", "select", "by length", "weights"])
 def test_pooled_rows_are_added_one_by_one(pooling, length):
     ids = Input("ids", tensor_type("double", {"d0": length}))
     rows, mask = rows_at(table(20, 3), "at", ids), build.cast(ids > 2, "float")
     terms = {"mask": rows * mask, "select": build.select(mask, rows, Number(0)), "weights": (mask + 0.5) * rows}
+    within = build.cast(build.positions("d0", length, "double") < Input("length", Number(0).type), "float")
+    terms["by length"] = build.select(within, rows, Number(0))
     pooled = Reduce(terms.get(pooling, rows), "avg" if pooling == "mean" else "sum", ["d0"])
-    result = optimised(pooled, {"ids": RANDOM.integers(-2, 22, (9, length)).astype(float)}, atol=1e-4)
+    result = optimised(
+        pooled, {"ids": RANDOM.integers(-2, 22, (9, length)).astype(float), "length": np.arange(9.0)}, atol=1e-4
+    )
     assert count(result, Concat) == count(result, Generate) == 0
 
 

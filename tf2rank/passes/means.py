@@ -43,6 +43,14 @@ def _is_sum(node: Node) -> bool:
     return len(summed.mapped) > len(node.type.mapped) or summed.block_size > node.type.block_size
 
 
+def _is_pooled(node: Node) -> bool:
+    """A fixed number of rows is added up one by one."""
+    first = node
+    while isinstance(first, Call) and first.function == "+":
+        first = first.operands[0]
+    return _is_sum(node) or (first is not node and isinstance(first, Slice) and not first.type.is_scalar)
+
+
 class _Finder:
     def __init__(self, score: Node, fields: Mapping[str, Field]) -> None:
         self.nodes, self.means, self._fields = list(postorder([score])), Means(), fields
@@ -98,7 +106,7 @@ class _Finder:
         if divisor in self._masks:
             return True
         is_count = divisor.type.block_size == 1 and "int" in self._fields[divisor.name].step.dtype
-        return is_count and dividend not in self._smooth and any(map(_is_sum, self._chain(dividend)))
+        return is_count and dividend not in self._smooth and any(map(_is_pooled, self._chain(dividend)))
 
     def _visit_count(self, items: Node, of_mean: frozenset[Input]) -> None:
         numbers = [one for one in self._inputs[items] if one in self._smooth]

@@ -16,6 +16,7 @@ from tf2rank.ir.intervals import Intervals
 from tf2rank.ir.nodes import Call, Constant, Map, Node, Number, Parameter, Reduce, Side
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import tensor_type
+from tf2rank.ir.walk import inputs_of
 from tf2rank.passes.gather import Gather
 from tf2rank.passes.patterns import Layer
 from tf2rank.passes.rewrite import Context, Rules
@@ -69,13 +70,18 @@ def _weighted(terms: Node) -> list[tuple[Node, Node, bool]]:
 def _weighted_rows(gather: Gather, weights: Node, drops: bool) -> list[Node]:
     if isinstance(weights, Number) and weights.value == 1:
         return _slices(gather)
-    table = gather.table
-    if drops or (holds_truth_values(weights) and isinstance(table, Constant) and np.isfinite(table.tensor.cells).all()):
-        kept = Map([gather.ids, weights], build.where(Parameter(1), _position(gather), gather.row_count))
-        return _slices(replace(gather, ids=kept)) if kept.type.cell == gather.ids.type.cell == "double" else []
-    if weights.type.names != gather.ids.type.names:
+    table, ids = gather.table, gather.ids
+    is_finite = isinstance(table, Constant) and np.isfinite(table.tensor.cells).all()
+    is_own_mask = (drops or (is_finite and holds_truth_values(weights))) and inputs_of([weights]).keys() <= inputs_of(
+        [ids]
+    ).keys()
+    if is_own_mask and ids.type.cell == "double":  # a masked id moves past the table's end, where the rows are zeros
+        kept = Map([ids, weights], build.where(Parameter(1), _position(gather), gather.row_count))
+        return _slices(replace(gather, ids=kept))
+    if weights.type.names != ids.type.names:
         return []
-    return [row * ir.Slice(weights, at) for row, at in zip(_slices(gather), _cells_of(weights), strict=True)]
+    pairs = zip(_slices(gather), (ir.Slice(weights, at) for at in _cells_of(weights)), strict=True)
+    return [build.select(weight, row, Number(0)) if drops else row * weight for row, weight in pairs]
 
 
 @EXPAND.on(ir.Generate)
