@@ -45,7 +45,7 @@ STEPS = {
     "iota": lambda x, y, axis, n: lax.broadcasted_iota(jnp.int32, x.shape, axis),
     "dense": lambda x, y, axis, n: jnp.tensordot(jnp.round(x), _table(x.shape[axis], n + 1), (axis, 0)),
     "inner": lambda x, y, axis, n: jnp.tensordot(jnp.round(x), y, (axis, axis)),
-    "convolve": lambda x, y, axis, n: jnp.convolve(jnp.round(x).ravel(), _table(n + 1), "same"),
+    "convolve": lambda x, y, axis, n: jnp.convolve(jnp.round(x).ravel(), _table(1 + n % x.size), "same"),
     "embed": lambda x, y, axis, n: jnp.take(_table(5, n + 1), _whole(x), 0, fill_value=n),
     "one_hot": lambda x, y, axis, n: jax.nn.one_hot(_whole(x), n + 1, axis=axis),
     "take": lambda x, y, axis, n: jnp.take(x, _whole(y).ravel()[: n + 1], axis, mode="clip"),

@@ -50,7 +50,7 @@ def _moves(op: Op, tensor: Tensor, numbers: Sequence[Sequence[Length]]) -> dict[
 def _cut(op: Op, tensor: Tensor, axis: int, move: tuple[Slide, Sequence[int]], padding: Operand) -> Operand:
     """The windows along one axis. Their cells get a new last axis."""
     whole = padded(tensor, axis, move[1], Plain(padding), op.term.path)
-    return move_axis(take(whole.along([axis]), axis, move[0].positions()), axis + 1, -1)
+    return move_axis(take(whole.full, axis, move[0].positions()), axis + 1, -1)
 
 
 def _all_windows(op: Op, tensor: Tensor, moves: dict[int, tuple[Slide, tuple[int, ...]]], padding: Operand) -> Operand:

@@ -1,0 +1,90 @@
+"""Whole models as jax2tf exports them, through everything that a package from TensorFlow can do."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorflow as tf
+from jax.experimental import jax2tf
+
+import tf2rank
+from tests.importer.inputs import weights
+from tf2rank.agreement.tensorflow_engine.jax_modules import inputs_that_may_move
+from tf2rank.passes.cost import work
+from tf2rank.vespa.package.reader import read_package
+
+PARAMETERS = {"users": weights(20, 8), "hidden": weights(6, 16), "top": weights(16, 8)}
+SPECS = {"user": tf.TensorSpec([None], tf.int32, "user"), "document": tf.TensorSpec([None, 6], tf.float32, "document")}
+ROWS = {"user": np.array([0, 7, 19], np.int32), "document": weights(3, 6, seed=1)}
+
+
+def two_towers(parameters, user, document):
+    with jax.named_scope("user_tower"):
+        query = jax.nn.softmax(jnp.take(parameters["users"], user, 0))
+    with jax.named_scope("document_tower"):
+        vector = jax.nn.relu(document @ parameters["hidden"]) @ parameters["top"]
+    return jax.nn.sigmoid((query * vector).sum(1))
+
+
+def exported(function, folder):
+    module = tf.Module()
+    module.parameters = tf.nest.map_structure(tf.Variable, PARAMETERS)
+    converted = jax2tf.convert(function, polymorphic_shapes=[None, "b", "b, _"])
+    module.score = tf.function(lambda user, document: {"score": converted(dict(module.parameters), user, document)}, autograph=False)
+    tf.saved_model.save(module, str(folder), module.score.get_concrete_function(**SPECS))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return exported(two_towers, tmp_path_factory.mktemp("towers"))
+
+
+def test_the_package_names_layers_and_fast_forms_and_no_path(saved, tmp_path):
+    tf2rank.convert(saved, query=["user"]).save(tmp_path / "package")
+    files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    (profile,) = (data.decode() for path, data in files.items() if path.suffix == ".profile")
+    for wanted in ("function model_user_tower", "function model_document_tower", "sigmoid(", "relu(", "){at:("):
+        assert wanted in profile
+    own_name = Path(__file__).name.encode()
+    assert own_name in (saved / "saved_model.pb").read_bytes()
+    assert not [path for path, data in files.items() if own_name in data]
+
+
+def test_precomputing_leaves_one_dot_product(saved, tmp_path):
+    tf2rank.convert(saved, query=["user"], precompute=True).save(tmp_path / "package")
+    assert work(read_package(tmp_path / "package", None).program).per_document == 8
+    np.testing.assert_allclose(tf2rank.load(tmp_path / "package")(ROWS)["score"], two_towers(PARAMETERS, **ROWS), 1e-5)
+
+
+def test_gradients_are_those_of_jax(saved):
+    expected = jax.grad(lambda document: two_towers(PARAMETERS, ROWS["user"], document).sum())(ROWS["document"])
+    np.testing.assert_allclose(tf2rank.convert(saved).gradient(ROWS)["document"], expected, 1e-4, 1e-7)
+
+
+def test_verify_compares_scores_and_the_saved_gradient(saved):
+    report = tf2rank.verify(saved, query=["user"], rows=32, gradients=True)
+    assert report, str(report)
+    assert [gradient.varies for gradient in report.gradients] == [True]
+
+
+def test_verify_allows_for_half_precision_inside_the_module(tmp_path):
+    def halved(parameters, user, document):
+        hidden = document.astype(jnp.bfloat16) @ parameters["hidden"].astype(jnp.bfloat16)
+        return jnp.exp(jnp.tanh(hidden[:, 0])).astype(jnp.float32) + user
+
+    report = tf2rank.verify(exported(halved, tmp_path), rows=16)
+    assert report, str(report)
+    assert report.outputs[0].max_absolute_error > 1e-4
+
+
+def test_verify_never_moves_what_is_compared_exactly():
+    def function(compared, floored, summed, searched, carried, after):
+        turned = jax.lax.fori_loop(0, 2, lambda _, x: x * 2, carried)
+        tests = [compared * 2 > 1, jnp.floor(floored), summed @ summed.T > 0, searched.argmax(0), turned.astype(int)]
+        return [test + after for test in tests]
+
+    module = jax.export.export(jax.jit(function))(*[weights(2, 2)] * 6).mlir_module_serialized
+    assert inputs_that_may_move(module, 6) == [2, 5]
