@@ -43,4 +43,4 @@ def test_every_op_has_a_case():
             tf2rank.convert(trial.saved, **trial.case.convert)
     assert not [name for name, spy in spies.items() if not spy.called]
     read = {operation.name for trial in trials for operation in read_module(trial.module).operations()}
-    assert not {name for name, _ in LAYOUTS.values()} - read - {"func", "return"}
+    assert {name for name, _ in LAYOUTS.values()} - read == {"func", "return"}

@@ -32,7 +32,9 @@ def exported(function, folder):
     module = tf.Module()
     module.parameters = tf.nest.map_structure(tf.Variable, PARAMETERS)
     converted = jax2tf.convert(function, polymorphic_shapes=[None, "b", "b, _"])
-    module.score = tf.function(lambda user, document: {"score": converted(dict(module.parameters), user, document)}, autograph=False)
+    module.score = tf.function(
+        lambda user, document: {"score": converted(dict(module.parameters), user, document)}, autograph=False
+    )
     tf.saved_model.save(module, str(folder), module.score.get_concrete_function(**SPECS))
     return folder
 
@@ -81,10 +83,10 @@ def test_verify_allows_for_half_precision_inside_the_module(tmp_path):
 
 
 def test_verify_never_moves_what_is_compared_exactly():
-    def function(compared, floored, summed, searched, carried, after):
+    def function(compared, floored, summed, searched, carried, after, fused):
         turned = jax.lax.fori_loop(0, 2, lambda _, x: x * 2, carried)
         tests = [compared * 2 > 1, jnp.floor(floored), summed @ summed.T > 0, searched.argmax(0), turned.astype(int)]
-        return [test + after for test in tests]
+        return [test + after for test in (*tests, fused * 3.3 + 0.7 > 1)]
 
-    module = jax.export.export(jax.jit(function))(*[weights(2, 2)] * 6).mlir_module_serialized
-    assert inputs_that_may_move(module, 6) == [2, 5]
+    module = jax.export.export(jax.jit(function))(*[weights(2, 2)] * 7).mlir_module_serialized
+    assert inputs_that_may_move(module, 7) == [2, 5, 6]

@@ -88,7 +88,10 @@ BITWISE = [lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, lax.shift_left, lax
 
 @case(x=rows(WORDS, "int32"), y=rows(OTHER_WORDS, "int32"))
 def bits(x, y):
-    return each([*BITWISE, lax.shift_right_arithmetic], x, y) | each(
+    def one_bit(x, y):
+        return x & (1 << y)
+
+    return each([*BITWISE, lax.shift_right_arithmetic, one_bit], x, y) | each(
         [lax.bitwise_not, lax.population_count, lax.clz], x
     )
 

@@ -62,7 +62,12 @@ def scatters(x, ids, updates):
         combined = [how(updates) for how in (places.add, places.subtract, places.multiply, places.min, places.max)]
         return [*combined, places.set(1.0), places.add(updates, mode="clip"), places.apply(jnp.sin)]
 
-    return [jax.vmap(of_row)(x, ids, updates), x.at[jnp.arange(x.shape[0]), ids[:, 0]].set(updates[:, 0])]
+    own = jnp.arange(x.shape[0])
+    return [
+        jax.vmap(of_row)(x, ids, updates),
+        x.at[own, ids[:, 0]].set(updates[:, 0]),
+        x.at[own, ids[:, 1]].add(1, mode="clip"),
+    ]
 
 
 @case(x=floats(None, 5, 2))

@@ -7,12 +7,12 @@ from tests.importer.harness import case
 from tests.importer.inputs import fixed, floats, weights
 from tests.stablehlo.harness import spelled
 
-ROW, MATRIX, SQUARE, NUMBER = "tensor<3xf32>", "tensor<2x3xf32>", "tensor<3x3xf32>", "tensor<f32>"
+MATRIX, NUMBER = "tensor<2x3xf32>", "tensor<f32>"
 
 
-def generic(name, *operands, like, attributes="", results=1, picked=0):
-    """One op on all operands. `like` has the type of each result."""
-    likes = [like] * results if not isinstance(like, list) else like
+def generic(name, *operands, like, attributes="", picked=0):
+    """One op on all operands. `like` has the type of its result, or is a list for several."""
+    likes = like if isinstance(like, list) else [like]
     names = ", ".join(f"%x{number}" for number in range(len(operands)))
     types = [", ".join(map(_type, each)) for each in (operands, likes)]
     text = f'%r:{len(likes)} = "stablehlo.{name}"({names}) {attributes} : ({types[0]}) -> ({types[1]})'
@@ -76,3 +76,13 @@ def triangular_matrices(x):
         solved("false", "true", "false", "NO_TRANSPOSE"),
         solved("false", "true", "false", "TRANSPOSE"),
     ]
+
+
+@case(x=floats(2, 3))
+def tokens_and_sizes(x):
+    text = f"""%first = stablehlo.create_token : !stablehlo.token
+        %then = stablehlo.after_all %first : !stablehlo.token
+        %size = stablehlo.constant dense<3> : tensor<i32>
+        %cut = stablehlo.set_dimension_size %x0, %size, dim = 1 : ({MATRIX}, tensor<i32>) -> {MATRIX}
+        %y, %last = stablehlo.optimization_barrier %cut, %then : {MATRIX}, !stablehlo.token"""
+    return spelled(text, x, like=x) * 2

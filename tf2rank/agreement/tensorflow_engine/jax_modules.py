@@ -19,10 +19,13 @@ def inputs_that_may_move(data: bytes, count: int) -> list[int]:
     module = read_module(data)
     sources: dict[Variable, list[Variable]] = defaultdict(list)
     waiting: list[Variable] = []
+    # Where the CPU can, XLA adds a product without rounding it first.
+    products = {result for each in module.operations() if each.name == "multiply" for result in each.results}
     for operation in module.operations():
         if _jumps(operation):
             waiting += operation.operands
-        for variable, source in _flows(module, operation):
+        may_fuse = operation.name in ("add", "subtract") and not products.isdisjoint(operation.operands)
+        for variable, source in () if may_fuse else _flows(module, operation):
             sources[variable].append(source)
     deciding = set(waiting)
     while waiting:

@@ -221,7 +221,7 @@ _RULES: dict[str, tuple[int | range, int | range, _Rule]] = {
     "not": (1, 1, _cellwise(_NOT_WHOLE)),
     "shift_left shift_right_arithmetic shift_right_logical": (2, 1, _cellwise({*_NOT_WHOLE, "bool"})),
     "popcnt count_leading_zeros": (1, 1, _cellwise({*_NOT_WHOLE, "bool"})),
-    "convert uniform_quantize uniform_dequantize": (1, 1, lambda g, r, a: g[0].rank == r[0].rank),
+    "convert": (1, 1, lambda g, r, a: g[0].rank == r[0].rank),
     "bitcast_convert": (1, 1, _bitcast),
     "is_finite": (1, 1, lambda g, r, a: g[0].dtype not in _WHOLE and g[0].rank == r[0].rank),
     "complex": (2, 1, lambda g, r, a: _same(*g) and g[0].dtype in FLOATS and r[0].dtype.startswith("complex")),

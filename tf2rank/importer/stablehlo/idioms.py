@@ -11,6 +11,7 @@ from tf2rank.importer.stablehlo.patterns import (
     canonicalised,
     compared_with,
     comparison,
+    digest_of_formula,
     respread,
     uniform,
     unspread,
@@ -155,71 +156,37 @@ def log_add_exp(term: Term, terms: Terms) -> Term | None:
     return None
 
 
-# The coefficients of XLA's erfc for float32, which are those of the Cephes library. The highest power comes first.
-_ERF_BELOW_1 = (7.85386e-5, -8.01019e-4, 5.18833e-3, -2.68538e-2, 1.12836e-1, -3.76126e-1, 1.12838)
-_ERFC_BELOW_2 = (2.32682e-2, -1.38704e-1, 0.368742, -0.582473, 0.621, -0.494452, 0.340488, -0.274113, 0.563826)
-_ERFC_FROM_2 = (-10.4777, 12.9772, -7.49552, 2.92102, -1.01527, 0.421846, -0.282077, 0.564189)
-_LOWEST_EXPONENT = float(np.float32(-88.72283905206835))
-
-
-def _is_polynomial(term: Term, variable: Term, coefficients: Sequence[float]) -> bool:
-    found = []
-    for _ in coefficients[1:]:
-        match term:
-            case Term("add", (Term("multiply", (higher, same)), constant)) if same is variable:
-                term = higher
-                found.append(uniform(constant) or 0)
-            case _:
-                return False
-    return np.allclose([uniform(term) or 0, *reversed(found)], coefficients, rtol=1e-5, atol=0)
-
-
-def _is_over(term: Term, denominator: Term) -> bool:
-    return term.name == "divide" and uniform(term.operands[0]) == 1 and term.operands[1] is denominator
-
-
-def _is_erfc_tail(term: Term, size: Term, square: Term) -> bool:
-    match term:
-        case Term(
-            "select",
-            (
-                underflows,
-                zero,
-                Term(
-                    "multiply",
-                    (
-                        Term("multiply", (Term("exponential", (Term("negate", (same,)) as exponent,)), inverse)),
-                        Term("select", (is_near, Term("add", (Term("multiply", (_, variable)), _)) as near, far)),
-                    ),
-                ),
-            ),
-        ):
-            return (
-                same is square
-                and uniform(zero) == 0
-                and compared_with(underflows, "<", _LOWEST_EXPONENT) is exponent
-                and compared_with(is_near, "<", 2) is size
-                and _is_over(inverse, size)
-                and _is_over(variable, square)
-                and _is_polynomial(near, variable, _ERFC_BELOW_2)
-                and _is_polynomial(far, variable, _ERFC_FROM_2)
-            )
-    return False
+# XLA's erfc for float32, of which the exact gelu is made, is dozens of ops. These are the digests of its spellings.
+_ERFC = {
+    "18d6320ee270e2a9334c512fb89e23e2",  # JAX 0.10
+    "8919258bf66499ac131a418984152a4f",  # JAX 0.12
+}
 
 
 @_idiom("select")
 def erfc(term: Term, terms: Terms) -> Term | None:
-    """The exact gelu is made of it."""
-    match compared_with(term.operands[0], "<", 1), *term.operands[1:]:
-        case (
-            Term("abs", (x,)) as size,
-            Term("subtract", (one, Term("multiply", (same, Term("add", (Term("multiply", (_, square)), _)) as small)))),
-            Term("select", (is_negative, Term("subtract", (two, tail)), same_tail)),
-        ) if same is x and same_tail is tail and square.name == "multiply" and square.operands == (x, x):
-            is_mirrored = uniform(one) == 1 and uniform(two) == 2 and compared_with(is_negative, "<", 0) is x
-            if is_mirrored and _is_polynomial(small, square, _ERF_BELOW_1) and _is_erfc_tail(tail, size, square):
-                return terms.like(term, "erfc", x)
+    if term.dtype != "float32" or (tested := comparison(term.operands[0], "<")) is None:
+        return None
+    value = tested[0].operands[0] if tested[0].name == "abs" else tested[0]
+    return terms.like(term, "erfc", value) if digest_of_formula(term, value) in _ERFC else None
+
+
+@_idiom("and")
+def one_bit(term: Term, terms: Terms) -> Term | None:
+    """x & (1 << k) tests a set's member. As (x >> k & 1) << k it needs no cell for each bit."""
+    for value, mask in (term.operands, term.operands[::-1]):
+        if mask.name == "shift_left" and uniform(one := mask.operands[0]) == 1:
+            bit = terms.like(term, "and", terms.like(term, "shift_right_logical", value, mask.operands[1]), one)
+            return terms.like(term, "shift_left", bit, mask.operands[1])
     return None
+
+
+@_idiom("minimum")
+def largest_integer(term: Term, terms: Terms) -> Term | None:
+    """JAX keeps bounds within the type of the indices, and no size is beyond an int32."""
+    size, limit = term.operands
+    is_moot = term.dtype == "int32" and uniform(limit) == np.iinfo(np.int32).max and term.types[0].shape is not None
+    return size if is_moot else None
 
 
 @_idiom("select")

@@ -1,15 +1,19 @@
 """Questions about terms that several idioms and lowerings ask."""
 
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
 
 from tf2rank.hir.values import FLOATS, INTEGERS
-from tf2rank.importer.stablehlo.terms import Body, Term, Terms
+from tf2rank.importer.stablehlo.terms import Body, Term, Terms, postorder
 
 BROADCASTS = ("broadcast_in_dim", "dynamic_broadcast_in_dim")
 ORDERS = ("TOTALORDER", "NAN_LAST")  # the kinds of comparison in which NaN has a place
 
+_IN_FORMULAS = frozenset(
+    ["abs", "add", "compare", "divide", "exponential", "maximum", "minimum", "multiply", "negate", "select", "subtract"]
+)
 _AGGREGATORS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 _OF_TRUTHS = {"add": "max", "or": "max", "maximum": "max", "multiply": "min", "and": "min", "minimum": "min"}
 
@@ -90,3 +94,22 @@ def canonicalised(term: Term) -> Term | None:
             if comparison(is_nan, "!=") == (value, value) and compared_with(is_zero, "==", 0) is value:
                 return value if uniform(zero) == 0 and np.isnan(uniform(nan) or 0) else None
     return None
+
+
+def digest_of_formula(result: Term, variable: Term) -> str | None:
+    """Of the ops and numbers, if the result is a function of the variable alone, cell by cell."""
+    digests = {variable: "x"}
+    for term in postorder([result], lambda each: each is not variable and _is_in_formula(each, result)):
+        spelling = [digests.get(operand) or uniform(operand) for operand in term.operands]
+        if None in spelling:
+            return None
+        settings = [term.attributes.get(name) for name in ("comparison_direction", "compare_type")]
+        digests[term] = blake2b(
+            repr([term.name, term.dtype, *settings, *spelling]).encode(), digest_size=16
+        ).hexdigest()
+    return digests.get(result)
+
+
+def _is_in_formula(term: Term, result: Term) -> bool:
+    """The ops of one formula lie in one layer, which keeps the search short."""
+    return term.name in _IN_FORMULAS and term.path.rpartition("/")[0] == result.path.rpartition("/")[0]

@@ -22,7 +22,7 @@ _REASONS = {
     r"tf\.call_tf_function": (
         "it calls back into TensorFlow. Export the model with call_tf_graph=False, or run that step before the module."
     ),
-    r"uniform_(de)?quantize": "it works on quantised types. Convert the model from before it was quantised.",
+    r"vhlo\.uniform_.*": "it works on quantised types. Convert the model from before it was quantised.",
     r"(lapack|cusolver|hipsolver|ducc|dynamic_ducc)_.*": (
         "it calls a library of linear algebra on a matrix. Compute its result before the export, and store that."
     ),

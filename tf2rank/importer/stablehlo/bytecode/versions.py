@@ -16,7 +16,7 @@ _PLAIN = (
     "divide dynamic_pad dynamic_reshape dynamic_update_slice floor if imag is_finite maximum minimum multiply negate "
     "not optimization_barrier or partition_id popcnt power real real_dynamic_slice remainder replica_id reshape return "
     "round_nearest_afz round_nearest_even select shift_left shift_right_arithmetic shift_right_logical sign subtract "
-    "tuple uniform_dequantize uniform_quantize while xor"
+    "tuple while xor"
 )
 _APPROXIMATE = "cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh"
 _CONVOLUTION = (

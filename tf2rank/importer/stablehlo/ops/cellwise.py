@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -53,25 +54,36 @@ def _lowered(op: Op, function: Function) -> Tensor:
             )
             pieces = [_lowered(replace(op, tensors=column), function) for column in columns]
             return Pieces.of(pieces, indices.axis, op.term.path)
-    if isinstance(counting := op.tensors[0], Counting) and (result := _on_counting(op, counting, shape)):
-        return result
-    return Plain(function(op, *(tensor.cells for tensor in op.tensors)), shape)
+    return _on_counting(op, shape) or Plain(function(op, *(tensor.cells for tensor in op.tensors)), shape)
 
 
-def _on_counting(op: Op, counting: Counting, shape: Shape) -> Tensor | None:
-    """What follows from its range alone."""
-    name, last = op.term.name, sizes.add(counting.shape[counting.axis], -1)
+def _on_counting(op: Op, shape: Shape) -> Tensor | None:
+    """What follows from the range of 0, 1, 2... alone."""
+    name = op.term.name
+    counting = op.tensors[name == "clamp" or (name in ("minimum", "maximum") and isinstance(op.tensors[1], Counting))]
+    if not isinstance(counting, Counting) or counting.dtype not in INTEGERS or shape != counting.shape:
+        return None
+    others = [tensor for tensor in op.tensors if tensor is not counting]
     if name == "from_the_end" or (name == "convert" and op.dtype in ("int32", "int64", "uint32", "uint64")):
-        return Counting(shape, op.dtype, counting.axis) if shape == counting.shape else None
-    if name == "compare" and op.dtype == "bool" and counting.dtype in INTEGERS and isinstance(op.tensors[1], Plain):
-        limit, relation = op.tensors[1].cells, op.term["comparison_direction"]
-        if isinstance(limit, Known) and limit.array.size == 1 and relation not in ("==", "!="):
-            try:
-                ends = [elementwise.compare(relation, known(end, limit.dtype), limit) for end in (0, last)]
-            except sizes.Undecidable:
-                return None
-            return Plain(ends[0], shape) if len(set(map(functions.truth_of, ends))) == 1 else None
-    return None
+        return Counting(shape, op.dtype, counting.axis)
+    if name == "compare" and others and (relation := op.term["comparison_direction"]) not in ("==", "!="):
+        truth = _always(counting, relation, others[0])
+        return None if truth is None else Plain(known(truth, "bool"), shape)
+    relations = {"maximum": [">="], "minimum": ["<="], "clamp": [">=", "<="]}.get(name, [])
+    is_inside = len(relations) == len(others) > 0 and all(map(partial(_always, counting), relations, others))
+    return counting if is_inside else None
+
+
+def _always(counting: Counting, relation: str, other: Tensor) -> bool | None:
+    """What the comparison gives for every count, if that is the same."""
+    if not isinstance(other, Plain) or not isinstance(limit := other.cells, Known) or limit.array.size != 1:
+        return None
+    try:
+        ends = [known(end, limit.dtype) for end in (0, sizes.add(counting.shape[counting.axis], -1))]
+        first, last = (functions.truth_of(elementwise.compare(relation, end, limit)) for end in ends)
+    except sizes.Undecidable:
+        return None
+    return first if first == last else None
 
 
 _OF_FLOATS = {

@@ -8,7 +8,7 @@ from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import merge_axes, take
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Known, Operand
+from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.indexing import Windows, rearranged, single_start
 from tf2rank.importer.stablehlo.registry import Op, lowers
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor, fixed, replaced
@@ -39,6 +39,9 @@ def clamped(start: Length, size: Length, length: Length) -> Length:
 
 def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) -> Tensor:
     """The result has an axis for each of these labels."""
+    labels, shape = list(map(windows.label, range(operand.rank))), tuple(map(windows.length_of, order))
+    if 0 in shape:
+        return Plain(known(0, operand.dtype), shape)
     starts: dict[int, Operand] = {}
     for axis, size in enumerate(windows.sizes):
         if axis in windows.paired or size == operand.shape[axis]:
@@ -52,7 +55,6 @@ def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) ->
         else:
             last = operand.length(axis, "gathers") - fixed(size, "gathers")
             starts[axis] = op.integers.clipped(windows.starts[axis].cells, 0, last)
-    labels, shape = list(map(windows.label, range(operand.rank))), tuple(map(windows.length_of, order))
     if starts:
         return Plain(rearranged(*_at(op, operand.cells, labels, windows, starts), order), shape)
     kept = [label for label in labels if label in order]
