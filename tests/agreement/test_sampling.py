@@ -92,3 +92,11 @@ def test_forests_get_missing_values_and_reach_many_leaves():
     forest = tf2rank.convert(case.saved, **case.options)
     (scores,), (recorded,) = forest(rows).values(), case.expected.values()
     assert len(np.unique(scores)) > len(np.unique(recorded)) / 2
+
+
+def test_a_limit_that_refuses_most_rows_is_reported(tmp_path):
+    def overflowing(x):
+        return {"y": tf.cast(tf.cast(tf.sin(x * 1e6) * 1000, tf.int32) * 2**23, tf.float32)}
+
+    saved = save_function(tmp_path, overflowing, x=[None, 2])
+    assert any("rows were left out" in warning for warning in tf2rank.verify(saved, rows=64).warnings)

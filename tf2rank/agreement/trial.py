@@ -102,7 +102,9 @@ class Trial:
         self.encoder = Encoder(interface, program.precomputed)
         self.output_nodes = [*program.results.values(), *program.precomputed.values(), *filter(None, [program.score])]
         self.order = postorder(self.output_nodes)
-        self.undefined: dict[str, None] = {}  # why some rows that were tried have no answer of their own in TensorFlow
+        self.undefined: dict[
+            str, None
+        ] = {}  # why rows that TensorFlow takes were left out, where that is worth telling
         self._fields = {field.name: field for field in interface.fields}
         self._plan = lru_cache(maxsize=4)(Plan)
         self._steps: dict[Source, frozenset[Step]] = {}

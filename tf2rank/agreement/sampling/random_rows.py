@@ -1,5 +1,6 @@
 """Random rows that suit a model: lists and absent features, and the trials that keep rows valid and unsaturated."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -54,6 +55,8 @@ class RandomRows:
         sample = self.draw(count)
         refused = self.trial.refused(sample)
         ours = set(self.trial.beyond_our_limits(sample, refused))
+        if 2 * len(ours) > count:  # what is left says little about the model
+            self.trial.undefined.setdefault(Counter(refused[row].message for row in ours).most_common(1)[0][0])
         shown = [row for row in refused if row not in ours][:most_refused]
         sample = self._repaired(sample, sorted(refused.keys() - shown))
         # They come last and together, where halving a call finds them quickly.
