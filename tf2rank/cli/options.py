@@ -101,7 +101,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
         "--rerank-count", type=int, metavar="N", help="The hits to rerank; in the second phase, on each node."
     ),
     _flag("--precompute", "Store the document-only work in fields that `encode` fills."),
-    _flag("--label-fields", "Feed ids that the model only pools as weighted sets, which is many times faster."),
+    _flag("--label-fields", "Feed ids that the model only pools as a count for each id, which is many times faster."),
     _flag("--bfloat16", "Halve the memory of large tables and precomputed vectors; `verify` tells the error."),
     _flag("--nearest-neighbor", "Index the stored vector of a dot product or cosine, for retrieval."),
     _flag("--explain", "Return each feature's contribution with every hit, as summary-features."),

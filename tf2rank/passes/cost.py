@@ -1,11 +1,12 @@
 """What a program costs in Vespa: for each query, for each document, and when the profile is loaded."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tf2rank.encoding.interface import Field
-from tf2rank.ir.nodes import If, Node, Reduce, Rename, Side, WithLambda
+from tf2rank.ir.nodes import Constant, If, Input, Node, Reduce, Rename, Side, WithLambda
 from tf2rank.ir.program import Program
 from tf2rank.ir.walk import postorder
 from tf2rank.passes.patterns import Product, keeps_order
@@ -13,15 +14,15 @@ from tf2rank.passes.sizes import Sizes
 from tf2rank.passes.timing import is_fused, loading_nanoseconds, nanoseconds
 from tf2rank.passes.trees import Tree, seal_trees
 
-# In nanoseconds. Each query sets up every function anew.
-_QUERY_SETUP, _NODE_SETUP, _DOCUMENT_SETUP = 800, 20, 5
+# In nanoseconds. Each query sets up every function and input anew.
+_QUERY_SETUP, _FEATURE_SETUP, _DOCUMENT_SETUP = 800, 70, 5
 
 
 @dataclass(frozen=True)
 class Work:
     """A tree counts as its longest path, and any other `if` as both branches."""
 
-    per_query: int  # multiply-adds
+    per_query: int  # multiply-adds of dense tensors
     per_document: int
     other_per_query: int  # cells that are computed or copied in any other way
     other_per_document: int
@@ -61,7 +62,9 @@ class Cost:
     def per_query(self) -> float:
         """Vespa computes what depends on constants alone for each query too."""
         common = (time for node, time in self.microseconds.items() if not node.side & Side.DOCUMENT)
-        return (_QUERY_SETUP + _NODE_SETUP * len(self.order)) / 1000 + sum(common)
+        uses = Counter(operand for node in self.order for operand in node.operands if not operand.free)
+        features = sum(isinstance(node, Input | Constant) or bool(node.operands and n > 1) for node, n in uses.items())
+        return (_QUERY_SETUP + _FEATURE_SETUP * features) / 1000 + sum(common)
 
     @cached_property
     def loading_seconds(self) -> float:
@@ -85,14 +88,11 @@ def operations(order: Sequence[Node], sizes: Sizes) -> dict[Node, tuple[int, int
     """The multiply-adds and other cell operations of each node in a postorder, without those of its operands."""
     counts: dict[Node, tuple[int, int]] = {}
     for node in order:
-        if (product := Product.of(node)) is not None:
+        if Product.of(node) is not None:
             [joined] = node.operands
-            cells, is_lookup = (
-                round(sizes.cells(joined)),
-                not (product.left.type.indexed and product.right.type.indexed),
-            )
+            cells = round(sizes.cells(joined))
             counts[joined] = (0, 0)
-            counts[node] = (0, cells) if joined.type.mapped and is_lookup else (cells, 0)
+            counts[node] = (0, cells) if joined.type.mapped else (cells, 0)
         else:
             counts[node] = (0, _cell_operations(node, sizes))
     return counts
