@@ -55,6 +55,11 @@ SCORES = {
     "extremes": Reduce(Q * D, "max") + Reduce(1 - D, "min") + Reduce(D, "min"),
     "other vocabularies": total(counts("q", Side.QUERY, range(SIZE - 1, 1, -1)) * D),
     "layer": build.contract(unit(Call("log", D + 1)), WEIGHTS, ["d0"]),
+    "layer on a concat": build.contract(
+        build.concat([Call("sqrt", D), total(Q)], "d0", "float"),
+        build.constant(RANDOM.normal(size=(SIZE + 1, 3)), ["d0", "d1"], "float"),
+        ["d0"],
+    ),
     "in doubles": total(build.cast(Q, "double") * build.cast(D, "double")),
 }
 
@@ -67,6 +72,11 @@ def test_no_step_has_a_cell_for_each_word(name):
 def test_words_that_share_a_cell_are_added_up_first():
     shared = counts("d", Side.DOCUMENT, ids=np.arange(1, SIZE) // 2)
     optimised(total(shared * shared), INPUTS)
+
+
+def test_cells_that_a_division_by_zero_spares_stay_numbers():
+    optimised(Call("isNan", D / D), INPUTS)
+    optimised(total(build.call("min", IDF, D / D)), INPUTS)
 
 
 def test_a_whole_vector_takes_a_row_only_for_each_word_that_is_there():

@@ -16,11 +16,12 @@ import numpy as np
 from tf2rank.evaluator import fold
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.graphs import in_order
 from tf2rank.ir.nodes import Call, Constant, Node, Number, Parameter, Reduce, Side
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import CellType, tensor_type
 from tf2rank.ir.walk import postorder, rebuilt
-from tf2rank.passes.patterns import is_dense_constant
+from tf2rank.passes.patterns import Layer, is_dense_constant
 from tf2rank.passes.rules.lookups import MultiHot, is_lookup
 
 _LEAST_CELLS = 257  # a shorter vector is as quick in dense cells
@@ -110,6 +111,14 @@ class _Finder:
         """The node to use in its place."""
         if isinstance(node, Reduce) and node.operands[0] in self._found:
             return _reduced(node, self._found[node.operands[0]]) or node
+        if (
+            self._found
+            and (layer := Layer.of(node))
+            and layer.summed == layer.features.type.names
+            and not layer.features.type.mapped
+        ):
+            features = self._as_lookups(layer.features)
+            return node if features is layer.features else layer.applied(features, layer.weights)
         if node.type.mapped or len(node.type.names) != 1 or node.type.block_size < _LEAST_CELLS:
             return node
         vector = self._as_sparse(node)
@@ -117,10 +126,24 @@ class _Finder:
             return node
         if not vector.vanishes and node.type.cell == "float" and vector.rest.side:
             vector = replace(vector, rest=build.rounded_to_float(vector.rest))
-        if vector.vanishes and not is_lookup(node, node.type.names[0]):
-            node = _as_multi_hot(vector, node)
         self._found[node] = vector
         return node
+
+    def _as_lookups(self, features: Node) -> Node:
+        """A layer's features, with each vector among them in the form that it turns into a lookup."""
+
+        def parts_of(node: Node) -> Sequence[Node]:
+            is_whole = isinstance(node, ir.Concat | ir.Rename | ir.Cast) and node not in self._found
+            return node.operands if is_whole else ()
+
+        done: dict[Node, Node] = {}
+        for node, parts in in_order([features], parts_of).items():
+            vector = self._found.get(node)
+            if vector and vector.vanishes and not is_lookup(node, node.type.names[0]):
+                done[node] = _as_multi_hot(vector, node)
+            else:
+                done[node] = rebuilt(node, [done[part] for part in parts]) if parts else node
+        return done[features]
 
     def _as_sparse(self, node: Node) -> _Sparse | None:
         if isinstance(node, Reduce):
@@ -299,7 +322,7 @@ def _reduced(node: Reduce, vector: _Sparse) -> Node | None:
 
 
 def _as_multi_hot(vector: _Sparse, like: Node) -> Node:
-    """The form that a dense layer after it turns into a lookup."""
+    """If the untouched cells are NaN, all are here. That is the same only to a layer, which sums them."""
     ((name, size),) = like.type.indexed.items()
     ids = vector.vocabulary.by_label(np.arange(size), "double")
     rows = build.cast(Call("==", ids, build.positions(name, size, "double")), like.type.cell)
