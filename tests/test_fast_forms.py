@@ -95,6 +95,18 @@ def test_convert_tells_the_time_and_what_labels_would_gain(tmp_path):
     assert "With --label-fields" in plain and "With --label-fields" not in as_labels
 
 
+def test_labels_are_read_from_a_weighted_set_that_the_application_has(tmp_path):
+    converted(tmp_path, plain_sum, name="first")
+    schema = tmp_path / "app/schemas/doc.sd"
+    schema.write_text(schema.read_text().replace("tensor(d0[12])", "weightedset<long>"))
+    model = tf2rank.convert(tmp_path / "saved", query="query", label_fields=True)
+    (tmp_path / "mine/schemas").mkdir(parents=True)
+    for name in ("schemas/doc.sd", "services.xml"):
+        (tmp_path / "app" / name).rename(tmp_path / "mine" / name)
+    assert model.save_into(tmp_path / "mine") == []
+    assert "tensorFromWeightedSet(attribute(ids)" in (tmp_path / "mine/schemas/doc/model.profile").read_text()
+
+
 def test_a_bag_is_fed_as_counts_and_an_id_outside_the_table_raises(tmp_path):
     converted(tmp_path, plain_sum, label_fields=True)
     model = tf2rank.load(tmp_path / "app")

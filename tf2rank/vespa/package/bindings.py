@@ -71,7 +71,8 @@ def _tests_equality(node: Node) -> bool:
 def _bind(field: Field, text: str, reading: Reading, default: Array | None) -> Accessor:
     if bare := _FED.fullmatch(re.sub(r"\s*([()])\s*", r"\1", text)):
         declared, side = reading.known.get(bare[0]), Side.QUERY if bare[1] == "query" else Side.DOCUMENT
-        accessor = field_accessor(field, bare[2], side, default, as_array=(declared or "").startswith("array<"))
+        stored = replace(field, as_tensor=False) if (declared or "").startswith("weightedset<") else field
+        accessor = field_accessor(stored, bare[2], side, default, as_array=(declared or "").startswith("array<"))
         if can_stand_for(declared, accessor.sources[0].type):
             is_recent = "tensorFromLabelsWithOffset" in accessor.expression
             warning = f"reading {field.name!r} from an array needs a Vespa release of July 2026 or later"
