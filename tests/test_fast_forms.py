@@ -85,6 +85,24 @@ def test_a_raw_field_keeps_its_type_unless_asked_and_only_pooled(tmp_path, funct
     agrees(saved, tmp_path / "app")
 
 
+@pytest.mark.parametrize(("first_word", "options"), [("", {}), ("the", {"label_fields": True})])
+@pytest.mark.parametrize("length", [12, 300])
+def test_pooled_words_become_labels(tmp_path, first_word, options, length):
+    """A vocabulary with the empty string makes the field go through the encoder."""
+    words = [first_word, *(f"w{number}" for number in range(50))]
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(words, np.arange(51)), 77)
+    saved = save_function(
+        tmp_path / "saved",
+        lambda words, query: masked_mean(table.lookup(words), query),
+        [table],
+        words=tf.TensorSpec([None, length], tf.string),
+        query=VECTOR,
+    )
+    tf2rank.convert(saved, query="query", **options).save(tmp_path / "app")
+    assert "type tensor<float>(key{})" in (tmp_path / "app/schemas/doc.sd").read_text()
+    agrees(saved, tmp_path / "app")
+
+
 def test_convert_tells_the_time_and_what_labels_would_gain(tmp_path):
     saved = save_function(tmp_path / "saved", plain_sum, ids=IDS, query=VECTOR)
     plain, as_labels = (

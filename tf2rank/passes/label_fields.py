@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from tf2rank.ir.types import CellType, tensor_type
 from tf2rank.ir.walk import postorder, rebuilt, substitute
 from tf2rank.passes.gather import Gather
 from tf2rank.passes.patterns import uniform_value
+from tf2rank.passes.sequence_ids import with_ids
 
 _FEWEST_IDS = 4
 _MOST_EXCEPTIONS = 16
@@ -71,7 +72,15 @@ def poolings(program: Program, interface: Interface, bound: Collection[str] = ()
     return [pooling for pooling in found if pooling]
 
 
-def with_label_fields(program: Program, interface: Interface, chosen: Sequence[Pooling]) -> tuple[Program, Interface]:
+def with_label_fields(
+    program: Program, interface: Interface, also_raw: bool, bound: Collection[str] = ()
+) -> tuple[Program, Interface]:
+    """Fields that are fed as they are change their type only with `also_raw`."""
+    for field in interface.fields:
+        is_fixed = field.form is Form.SEQUENCE and not field.step.is_list and field.step.width >= _FEWEST_IDS
+        if is_fixed and field.name not in bound and (also_raw or field.raw is None):
+            program, interface = with_ids(program, interface, field, partial(_is_pooled, field.name))
+    chosen = [pooling for pooling in poolings(program, interface, bound) if also_raw or pooling.field.raw is None]
     fields = {field.name: field for field in interface.fields}
     replacements: dict[Node, Node] = {}
     narrower: dict[str, Node] = {}
@@ -88,6 +97,10 @@ def with_label_fields(program: Program, interface: Interface, chosen: Sequence[P
     kinds = program.limits | dict.fromkeys(narrower, Limit.INEXACT)
     program = replace(program, checks=narrower | program.checks, limits=kinds)
     return program, replace(interface, fields=tuple(fields.values()))
+
+
+def _is_pooled(name: str, program: Program, interface: Interface) -> bool:
+    return bool(poolings(program, interface, {field.name for field in interface.fields} - {name}))
 
 
 def _may_hold_ids(field: Field) -> bool:

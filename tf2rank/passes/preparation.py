@@ -9,7 +9,7 @@ from tf2rank.encoding.interface import Interface
 from tf2rank.errors import ConversionError
 from tf2rank.ir.program import Program
 from tf2rank.options import Options
-from tf2rank.passes.label_fields import poolings, with_label_fields
+from tf2rank.passes.label_fields import with_label_fields
 from tf2rank.passes.pipeline import optimise
 from tf2rank.passes.score_hints import score_hints
 from tf2rank.passes.scores import score_node
@@ -22,9 +22,7 @@ _QUERY_VECTOR = "\0"  # no output has this name
 
 
 def prepare(program: Program, interface: Interface, options: Options) -> tuple[Program, Interface, Retrieval | None]:
-    found = poolings(program, interface, options.bind or ())
-    chosen = [pooling for pooling in found if options.label_fields or pooling.field.raw is None]
-    program, interface = with_label_fields(program, interface, chosen)
+    program, interface = with_label_fields(program, interface, options.label_fields, options.bind or ())
     program = optimise(replace(program, score=score_node(program, interface, options.score)), interface)
     if program.score is None and (options.explain or options.nearest_neighbor):
         choices = " or ".join(f"--score {choice!r}" for choice in score_hints(program, interface)[:3])
