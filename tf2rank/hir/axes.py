@@ -1,93 +1,87 @@
-"""How TensorFlow's axes relate to the IR's dimensions.
+"""How TensorFlow's axes relate to dimensions and loops.
 
-An axis is the row-major product of its parts. An axis of size 1 has none; [batch * 10] has two. So squeezing,
-transposing and most reshaping only regroup parts, and cost nothing.
+An axis is a nest of parts, outermost first. An axis of size 1 has none; [batch * 10] has two. So squeezing, transposing
+and most reshaping only regroup parts, and cost nothing. A part may depend on those before it in its axis: the values
+of a ragged tensor lie along (a loop over the rows, a loop over that row's list), and tf.where adds a filter.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, TypeAlias
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from tf2rank.encoding.interface import Step
-from tf2rank.hir import sizes
-from tf2rank.hir.sizes import Length, Size
-from tf2rank.ir.nodes import Node, Side
+from tf2rank.hir import folds, scalars, sizes
+from tf2rank.hir.memo import Memo
+from tf2rank.hir.nodes import EXAMPLE, EXAMPLE_COUNT, ROW, ROW_COUNT, Fold, Monoid, Single, Var
+from tf2rank.hir.proofs import Scope, scope_of
+from tf2rank.hir.rewriting import Values, choose, simplify
+from tf2rank.hir.sizes import Length, linear, node_of
+from tf2rank.ir.nodes import Node, Number
 
 
 @dataclass(frozen=True)
 class Dim:
-    """An indexed dimension of the IR."""
+    """An indexed dimension."""
 
     name: str
     length: int
 
 
 @dataclass(frozen=True)
-class RowPart:
-    """Rows run along it. The IR has no such dimension, as a Program scores one row."""
+class Loop:
+    """A variable that runs from 0 to below `count`. A list that is padded counts to the batch's longest."""
 
-    name: Literal["batch", "list"]
-    fixed_length: int | None = None
+    var: Var
+    count: Node
 
     @property
     def length(self) -> Length:
-        return Size.of(self, can_be_empty=False) if self.fixed_length is None else self.fixed_length
+        return linear(self.count)
 
-
-BATCH = RowPart("batch")
-EXAMPLES = RowPart("list")  # the documents in lists of any length
+    @property
+    def is_over_rows(self) -> bool:
+        return self.var in (ROW, EXAMPLE)
 
 
 @dataclass(frozen=True)
-class Positions:
-    """Positions in a row's list of any length: a mapped dimension of the IR.
+class Filter:
+    """Keeps those turns of the loops before it in which the condition holds."""
 
-    TensorFlow pads such an axis to the longest list in the batch. What it pads with is the value's `filler`.
-    """
-
-    can_be_empty: ClassVar[bool] = True
-
-    name: str
-    # A list of the encoder with an item at each position or, if the items themselves are not at hand, their number.
-    source: Step | Node = field(compare=False)
-    side: Side = field(compare=False)
-    layout: Hashable = None  # tells it from the axes that it does not line up with
+    condition: Node
 
     @property
     def length(self) -> Length:
-        return Size.of(self, can_be_empty=True)
+        return linear(self.condition)
 
 
-@dataclass(frozen=True)
-class Entries:
-    """The entries of a sparse or ragged tensor, which TensorFlow lists along one axis for the whole batch.
-
-    `places` are the axes of the dense tensor that they lie in. A value along the entries keeps the dimensions of those
-    axes, out of sight of ordinary ops, and `mask` tells which places hold an entry. So dropping entries moves nothing.
-    """
-
-    can_be_empty: ClassVar[bool] = True
-
-    places: tuple[Axis, ...] = field(compare=False)
-    slots: tuple[Dim | Positions, ...]  # the parts of `places` along which rows do not run
-    mask: Node | None = None
-    filled: Axis | None = None  # each index of this axis that had no entry has got one, with the value's `filler`
-    # The values whose repeats TensorFlow has dropped here. It will put them back before it reduces.
-    deduplicated: Node | None = None
-
-    @property
-    def length(self) -> Length:
-        return Size.of(self, can_be_empty=True)
-
-
-Part: TypeAlias = Dim | RowPart | Positions | Entries
+Part: TypeAlias = Dim | Loop | Filter
 Axis: TypeAlias = tuple[Part, ...]
+
+BATCH = Loop(ROW, ROW_COUNT)
+EXAMPLES = Loop(EXAMPLE, EXAMPLE_COUNT)  # the documents of a list, where all lists of a batch are equally long
+
+_lengths: Memo[Axis, Length] = Memo(depends_on_assumptions=True)
+row_loops: Memo[Var, Loop] = Memo()  # where the model at hand has other ones than the above
+
+
+def loop_of(length: Length, taken: Iterable[Part] = ()) -> Loop:
+    """A loop of this length: over the rows, if it is theirs."""
+    for rows in (BATCH, row_loops().get(EXAMPLE, EXAMPLES)):
+        if not isinstance(length, int) and length == rows.length and rows not in taken:
+            return rows
+    return Loop(Var(length if isinstance(length, int) else None), node_of(length))
 
 
 def length_of(axis: Axis) -> Length:
-    return axis[0].length if len(axis) == 1 else sizes.product(part.length for part in axis)
+    if len(axis) < 2:
+        return axis[0].length if axis else 1
+    if is_plain(axis):
+        return sizes.product(part.length for part in axis)
+    if axis not in _lengths():
+        _lengths()[axis] = linear(folded(folds.COUNTING, axis, scalars.ONE))
+    return _lengths()[axis]
 
 
 def parts_of(axes: Iterable[Axis]) -> list[Part]:
@@ -98,6 +92,14 @@ def dims_of(axes: Iterable[Axis]) -> dict[str, int]:
     return {part.name: part.length for axis in axes for part in axis if isinstance(part, Dim)}
 
 
+def loops_of(axes: Iterable[Axis]) -> list[Loop]:
+    return [part for axis in axes for part in axis if isinstance(part, Loop)]
+
+
+def conditions_of(axes: Iterable[Axis]) -> list[Node]:
+    return [part.condition for axis in axes for part in axis if isinstance(part, Filter)]
+
+
 def is_plain(axis: Axis) -> bool:
     """Whether it is made of indexed dimensions alone."""
     return all(isinstance(part, Dim) for part in axis)
@@ -105,7 +107,30 @@ def is_plain(axis: Axis) -> bool:
 
 def has_rows(axis: Axis) -> bool:
     """Whether rows run along it, and no lists."""
-    return not is_plain(axis) and all(isinstance(part, Dim | RowPart) for part in axis)
+    return not is_plain(axis) and all(isinstance(part, Dim) or getattr(part, "is_over_rows", False) for part in axis)
+
+
+def is_ragged(axis: Sequence[Part]) -> bool:
+    """Whether one of its parts depends on another."""
+    return len(blocks_of(axis)) < len(axis)
+
+
+def node_in(part: Part) -> Node:
+    return part.condition if isinstance(part, Filter) else part.count if isinstance(part, Loop) else Number(part.length)
+
+
+def blocks_of(parts: Sequence[Part]) -> list[Axis]:
+    """The parts in the shortest runs that do not depend on each other."""
+    blocks: list[Axis] = []
+    for part in parts:
+        needs = (
+            []
+            if isinstance(part, Dim)
+            else [any(each.var.is_in(node_in(part)) for each in loops_of([block])) for block in blocks]
+        )
+        first = needs.index(True) if any(needs) else len(blocks) - (isinstance(part, Filter) and bool(blocks))
+        blocks[first:] = [(*parts_of(blocks[first:]), part)]
+    return blocks
 
 
 def renamed(axes: Iterable[Axis], names: Mapping[str, str]) -> tuple[Axis, ...]:
@@ -113,3 +138,64 @@ def renamed(axes: Iterable[Axis], names: Mapping[str, str]) -> tuple[Axis, ...]:
         tuple(Dim(names.get(part.name, part.name), part.length) if isinstance(part, Dim) else part for part in axis)
         for axis in axes
     )
+
+
+def substituted(parts: Iterable[Part], values: Values, scope: Scope | None = None) -> Axis:
+    """The parts with other values for variables. A loop's own variable may be given another."""
+    found: list[Part] = []
+    scope = scope or scope_of()
+    for part in parts:
+        if isinstance(part, Loop):
+            var = values.get(part.var, part.var)
+            assert isinstance(var, Var)
+            part = Loop(var, simplify(part.count, scope, values))
+        elif isinstance(part, Filter):
+            part = Filter(simplify(part.condition, scope, values))
+        found.append(part)
+        scope = inside([part], scope)
+    return tuple(found)
+
+
+def inside(parts: Iterable[Part], scope: Scope | None = None) -> Scope:
+    """What is known in each cell along the parts."""
+    scope = scope or scope_of()
+    for part in parts:
+        if isinstance(part, Loop):
+            scope = scope.within(part.var, part.count)
+        elif isinstance(part, Filter):
+            scope = scope.assuming(part.condition)
+    return scope
+
+
+def folded(monoid: Monoid, parts: Sequence[Part], body: Node, scope: Scope | None = None) -> Node:
+    """The body combined along the parts. It does not have their dimensions."""
+    scopes = list(itertools.accumulate(parts, lambda outer, part: inside([part], outer), initial=scope or scope_of()))
+    body = simplify(body, scopes[-1])
+    for part, outer in zip(reversed(parts), reversed(scopes[:-1]), strict=True):
+        if isinstance(part, Filter):
+            body = choose(part.condition, body, folds.nothing(monoid), monoid.dtype, outer)
+        else:
+            body = folds.fold(
+                monoid, part.var if isinstance(part, Loop) else Var(part.length), node_in(part), body, outer
+            )
+    return body
+
+
+def sequence_of(parts: Sequence[Part], body: Node, dtype: str) -> Node:
+    """The body's values along the parts, in order."""
+    sequence: Node = Single(
+        scalars.all_of(*(part.condition for part in parts if isinstance(part, Filter))), body, dtype
+    )
+    for loop in reversed(loops_of([tuple(parts)])):
+        sequence = Fold(Monoid("concat", dtype), loop.var, loop.count, sequence)
+    return sequence
+
+
+def address_of(parts: Sequence[Part]) -> Node:
+    """The number of a cell along an axis without dimensions: how many come before it."""
+    total: Length = 0
+    for number, part in enumerate(parts):
+        if isinstance(part, Loop):
+            earlier = (Loop(part.var, part.var), *parts[number + 1 :])
+            total = total + linear(folded(folds.COUNTING, earlier, scalars.ONE, inside(parts[: number + 1])))
+    return node_of(total)

@@ -17,6 +17,16 @@ class CrossRow(Refusal):
         )
 
 
+class Undecidable(Refusal):
+    """A size that is known only when the model runs, where a constant is needed."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "it needs a size to be fixed that is that of the batch, or of a list of any length. Pad or cut the list to "
+            "a fixed length, or remove the batch's size from the model's arithmetic."
+        )
+
+
 class Problem(NamedTuple):
     node: str
     op: str

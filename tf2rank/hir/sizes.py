@@ -1,115 +1,251 @@
-"""Sizes that are known only when the model runs, such as the batch's, and shape arithmetic on them."""
+"""The normal form of an integer node: a polynomial in the nodes that are no sums or products themselves.
+
+This is what makes row starts cancel, and equal lengths equal however they are spelled. An index into the flattened
+batch is such a polynomial: a term for the rows before, and an offset within the row.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+from tf2rank.hir import scalars
+from tf2rank.hir.dtypes import FLOATS, INTEGERS, limits_of
+from tf2rank.hir.intervals import interval
+from tf2rank.hir.memo import Memo
+from tf2rank.hir.nodes import EXAMPLE, EXAMPLE_COUNT, ROW, ROW_COUNT, Apply, Binder, Typed, Unwrapped, Var
+from tf2rank.ir.nodes import Call, Cast, Constant, Node, Number
+from tf2rank.ir.walk import postorder
+
+_MOST_TERMS, _HIGHEST_DEGREE = 24, 4
+_LARGEST_STRIDE = 1 << 40
+
+
+class Signature(NamedTuple):
+    """Equal for nodes that compute the same in the same way, whatever their bound variables are called."""
+
+    shape: int  # larger than the shapes of the operands
+    variables: tuple[str, ...]  # the free ones
+
+
+Monomial: TypeAlias = tuple[Signature, ...]
 
 
 @dataclass(frozen=True)
 class Size:
-    """factor * (product of the symbols) + offset. `==` compares spellings; `decide` compares values."""
+    """A polynomial that is no constant. `==` compares spellings; `proofs` compares values."""
 
-    symbols: frozenset[tuple[Hashable, int]]  # each with its power
-    factor: int = 1
-    offset: int = 0
-    can_be_empty: bool = False  # a batch has at least one row; a list may have no items
-
-    @staticmethod
-    def of(symbol: Hashable, can_be_empty: bool) -> Size:
-        return Size(frozenset({(symbol, 1)}), can_be_empty=can_be_empty)
+    terms: tuple[tuple[Monomial, int], ...]
 
     def __repr__(self) -> str:
         return "None"
+
+    def __add__(self, other: Length) -> Length:
+        total = dict(self.terms)
+        for monomial, factor in terms_of(other):
+            total[monomial] = total.get(monomial, 0) + factor
+        return polynomial(total)
+
+    def __mul__(self, other: Length) -> Length:
+        total: dict[Monomial, int] = {}
+        for left, factor in self.terms:
+            for right, other_factor in terms_of(other):
+                monomial = tuple(sorted(left + right)) if right else left
+                total[monomial] = total.get(monomial, 0) + factor * other_factor
+        return polynomial(total)
+
+    def __neg__(self) -> Length:
+        return self * -1
+
+    def __sub__(self, other: Length) -> Length:
+        return self + -other
+
+    def __rsub__(self, other: Length) -> Length:
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
 
 
 Length: TypeAlias = int | Size
 
 
-class Undecidable(Exception):
-    """The answer depends on a size that is not known."""
+def terms_of(length: Length) -> tuple[tuple[Monomial, int], ...]:
+    return length.terms if isinstance(length, Size) else (((), int(length)),) * bool(length)
 
 
-def _size(powers: Counter[Hashable], factor: int, offset: int, can_be_empty: bool) -> Length:
-    symbols = frozenset((+powers).items())
-    return Size(symbols, factor, offset, can_be_empty) if symbols and factor else factor + offset
-
-
-def _powers(size: Size) -> Counter[Hashable]:
-    return Counter(dict(size.symbols))
-
-
-def multiply(left: Length, right: Length) -> Length:
-    if not isinstance(left, Size):
-        return multiply(right, left) if isinstance(right, Size) else left * right
-    if not isinstance(right, Size):
-        return _size(_powers(left), left.factor * right, left.offset * right, left.can_be_empty)
-    if left.offset or right.offset:
-        raise Undecidable
-    return _size(_powers(left) + _powers(right), left.factor * right.factor, 0, left.can_be_empty or right.can_be_empty)
+def polynomial(terms: Mapping[Monomial, int]) -> Length:
+    kept = tuple(sorted(term for term in terms.items() if term[1]))
+    return Size(kept) if kept and kept[-1][0] else terms.get((), 0)
 
 
 def product(lengths: Iterable[Length]) -> Length:
     total: Length = 1
     for length in lengths:
-        total = multiply(total, length)
+        total = total * length
     return total
+
+
+def split(whole: Length, part: Length) -> tuple[Length, Length]:
+    """A quotient and a remainder, by which terms the divisor's leading term divides."""
+    if not part:
+        return 0, whole
+    (leading, stride), quotient = terms_of(part)[-1], dict[Monomial, int]()
+    for monomial, factor in terms_of(whole):
+        if not Counter(leading) - Counter(monomial) and (factor % stride == 0 or not monomial):
+            quotient[tuple(sorted((Counter(monomial) - Counter(leading)).elements()))] = factor // stride
+    return polynomial(quotient), whole - polynomial(quotient) * part
 
 
 def divide(whole: Length, part: Length) -> Length | None:
     """The quotient, or None if it is not always a whole number."""
-    if not isinstance(whole, Size):
-        return None if isinstance(part, Size) or not part or whole % part else whole // part
-    taken, factor = (_powers(part), part.factor) if isinstance(part, Size) else (Counter[Hashable](), part)
-    if whole.offset or getattr(part, "offset", 0) or not factor or whole.factor % factor or taken - _powers(whole):
-        return None
-    left = _powers(whole) - taken
-    can_be_empty = any(getattr(symbol, "can_be_empty", False) for symbol in left)
-    return _size(left, whole.factor // factor, 0, can_be_empty)
+    if isinstance(whole, int) and isinstance(part, int):
+        return whole // part if part and not whole % part else None
+    quotient, remainder = split(whole, part)
+    return None if remainder != 0 or part == 0 else quotient
 
 
-def add(left: Length, right: Length) -> Length:
-    if not isinstance(left, Size):
-        return add(right, left) if isinstance(right, Size) else left + right
-    if not isinstance(right, Size):
-        return Size(left.symbols, left.factor, left.offset + right, left.can_be_empty)
-    if left.symbols != right.symbols:
-        raise Undecidable
-    return _size(_powers(left), left.factor + right.factor, left.offset + right.offset, left.can_be_empty)
+_SHARED_ATOMS = {Signature(0, (var.name,)): var for var in (ROW, EXAMPLE, ROW_COUNT, EXAMPLE_COUNT)}
+_shapes: Memo[Hashable, int] = Memo()
+_atoms: Memo[Signature, Node] = Memo()
+_nodes: Memo[Size, Node] = Memo()
+_forms: Memo[Node, Length] = Memo(depends_on_assumptions=True)
+aliases: Memo[Signature, Node] = Memo()  # what each atom has been assumed to equal
+
+
+def atom(signature: Signature) -> Node:
+    return _SHARED_ATOMS.get(signature) or _atoms()[signature]
+
+
+def signatures_in(length: Length) -> list[Signature]:
+    return list(dict.fromkeys(signature for monomial, _ in terms_of(length) for signature in monomial))
+
+
+def atoms_of(length: Length) -> list[Node]:
+    return list(map(atom, signatures_in(length)))
+
+
+def only_atom(length: Length) -> Node | None:
+    match terms_of(length):
+        case [[[signature], 1]]:
+            return atom(signature)
+    return None
+
+
+def node_of(length: Length) -> Node:
+    if not isinstance(length, Size):
+        return Number(length)
+    if length not in _nodes():
+        total: Node = scalars.ZERO
+        for monomial, factor in sorted(length.terms, key=lambda term: (term[1] < 0, not term[0])):
+            term: Node = Number(abs(factor))
+            for signature in monomial:
+                term = scalars.integer("multiply", atom(signature), term)
+            total = scalars.integer("add" if factor > 0 else "subtract", total, term)
+        _nodes()[length] = total
+    return _nodes()[length]
+
+
+def linear(root: Node) -> Length:
+    """The node's normal form. A float is an atom, unless it is a whole constant."""
+    if root is ROW_COUNT:
+        return _BATCH_SIZE
+    forms = _forms()
+    if root not in forms:
+        for node in postorder([root], skip=forms.__contains__):
+            operands = [forms[operand] for operand in node.operands]
+            form = _arithmetic(node, operands)
+            forms[node] = _as_atom(node, operands) if form is None else form
+    return forms[root]
+
+
+_BATCH_SIZE = Size((((Signature(0, (ROW_COUNT.name,)),), 1),))
 
 
 def bounds(length: Length) -> tuple[float, float]:
-    if not isinstance(length, Size):
-        return length, length
-    at_least = length.offset + (0 if length.can_be_empty else length.factor)
-    return (at_least, math.inf) if length.factor > 0 else (-math.inf, at_least)
+    return interval(node_of(length))[:2]
 
 
-def decide(operation: str, left: Length, right: Length) -> Length:
-    """Apply an operation, named as the encoder's steps are, to two lengths."""
-    if operation in ("add", "multiply"):
-        return add(left, right) if operation == "add" else multiply(left, right)
-    if operation in ("floor_div", "truncate_div", "floor_mod", "truncate_mod"):
-        if (quotient := divide(left, right)) is not None:
-            return quotient if operation.endswith("div") else 0
-        raise Undecidable
-    difference = add(left, multiply(right, -1))
-    low, high = bounds(difference)
-    answers: dict[str, list[tuple[bool, Length]]] = {
-        "subtract": [(True, difference)],
-        "maximum": [(low >= 0, left), (high <= 0, right)],
-        "minimum": [(low >= 0, right), (high <= 0, left)],
-        "equal": [(low == high == 0, True), (low > 0 or high < 0, False)],
-        "not_equal": [(low == high == 0, False), (low > 0 or high < 0, True)],
-        "less": [(high < 0, True), (low >= 0, False)],
-        "less_equal": [(high <= 0, True), (low > 0, False)],
-        "greater": [(low > 0, True), (high <= 0, False)],
-        "greater_equal": [(low >= 0, True), (high < 0, False)],
-    }
-    for holds, answer in answers.get(operation, ()):
-        if holds:
-            return answer
-    raise Undecidable
+def current(length: Length) -> Length:
+    """The normal form under all that has been assumed since it was made."""
+    return linear(node_of(length)) if isinstance(length, Size) and aliases() else length
+
+
+def _arithmetic(node: Node, operands: list[Length]) -> Length | None:
+    match node:
+        case Number(value):
+            return int(value) if value.is_integer() else None
+        case Unwrapped():
+            return operands[0]
+        case Cast((operand,)) if node.type.cell == "double" or interval(operand).is_within(0, 1):
+            return operands[0]
+        case Call("*", (_, Constant(ones))) if not any(ones.cells.strides) and ones.cells.flat[0] == 1:
+            return operands[0]
+        case Apply("logical_not"):
+            return 1 - operands[0]
+        case Apply(op) if node.dtype in ("int32", "int64"):
+            form = _of_integers(op, node.dtypes, operands)
+            return form if form is not None and _cannot_wrap(form, node.dtype) else None
+    return None
+
+
+def _of_integers(op: str, dtypes: tuple[str, ...], operands: list[Length]) -> Length | None:
+    match op, operands:
+        case "add", [left, right]:
+            return left + right
+        case "subtract", [left, right]:
+            return left - right
+        case "multiply", [left, right]:
+            return left * right
+        case "negative", [operand]:
+            return -operand
+        case "cast", [operand] if dtypes[0] in INTEGERS or dtypes[0] == "bool":
+            return operand
+        case "select", [condition, int(then), int(otherwise)]:
+            return condition * (then - otherwise) + otherwise
+    return None
+
+
+def _cannot_wrap(form: Length, dtype: str) -> bool:
+    """Counts are small beside the type's range, so only the terms with other numbers in them can leave it."""
+    low = high = 0.0
+    for monomial, factor in terms_of(form):
+        spans = [interval(atom(signature)) for signature in monomial]
+        if len(monomial) > _HIGHEST_DEGREE:
+            return False
+        if not all(span.is_count for span in spans) or abs(factor) > min(_LARGEST_STRIDE, limits_of(dtype)[1] >> 7):
+            ends = [float(factor)]
+            for span in spans:
+                ends = [end * limit for end in (min(ends), max(ends)) for limit in span[:2]]
+            low, high = low + min(ends), high + max(ends)
+    return len(terms_of(form)) <= _MOST_TERMS and max(-low, high) <= -limits_of(dtype)[0] and not math.isnan(low + high)
+
+
+def _as_atom(node: Node, operands: list[Length]) -> Length:
+    if isinstance(node, Var):
+        signature = Signature(0, (node.name,))
+    else:
+        bound = node.var.name if isinstance(node, Binder) else None
+        variables: dict[str, int] = {}
+
+        def spelled(form: Length, is_body: bool) -> Hashable:
+            def place(name: str) -> int:
+                return -1 if is_body and name == bound else variables.setdefault(name, len(variables))
+
+            terms = terms_of(form)
+            return tuple(
+                (f, *((each.shape, *map(place, each.variables)) for each in monomial)) for monomial, f in terms
+            )
+
+        below = tuple(spelled(form, number == 1) for number, form in enumerate(operands))
+        is_exact = isinstance(node, Typed) and node.dtype not in FLOATS
+        types = () if is_exact else tuple(operand.type for operand in node.operands)
+        shapes = _shapes()
+        shape = shapes.setdefault((type(node), node.attributes(), below, types), len(shapes) + 1)
+        signature = Signature(shape, tuple(variables))
+    if (alias := aliases().get(signature)) is not None:
+        return linear(alias)
+    _atoms().setdefault(signature, node)
+    return Size((((signature,), 1),))

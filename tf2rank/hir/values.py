@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from tf2rank.hir.axes import Axis, length_of
-from tf2rank.hir.refusal import Problem, Refusal
+from tf2rank.hir.dtypes import cell_of, numpy_dtype
+from tf2rank.hir.refusal import Problem
 from tf2rank.hir.sizes import Length, Size
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Node, Side
+from tf2rank.ir.nodes import Node
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import CellType
-
-FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
-INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-EXACT_LIMIT = 2**53  # doubles hold every integer up to here
-
-
-def cell_of(dtype: str) -> CellType:
-    """Vespa has no integer cells, so integers are doubles. Half-precision floats widen."""
-    if dtype in ("float32", "float16", "bfloat16", "bool"):
-        return "float"
-    if dtype in INTEGERS or dtype in ("float64", "string"):
-        return "double"
-    raise Refusal(f"Vespa has no {dtype} values. Rewrite this part of the model with real numbers.")
-
-
-def unquantized(dtype: str) -> str:
-    """A quantised type is an integer type by another name."""
-    return dtype.removeprefix("q")
-
-
-def numpy_dtype(dtype: str) -> np.dtype[np.generic]:
-    return np.dtype({"string": "object", "bfloat16": "float32", "float16": "float32"}.get(dtype, dtype))
 
 
 class Value:
@@ -72,7 +50,7 @@ class Known(Value):
 
 @dataclass(frozen=True, eq=False)
 class Computed(Value):
-    """A tensor that an IR node computes, one row at a time.
+    """A tensor whose cells a node computes, for each value of the variables of its axes' loops.
 
     The node may lack dimensions of the axes, and is then the same all along them: broadcasting is free until `full`.
     """
@@ -81,14 +59,8 @@ class Computed(Value):
     axes: tuple[Axis, ...]
     dtype: str
 
-    # What stands in the places that TensorFlow pads or fills; see `Positions` and `Entries`.
-    filler: Value | None = None
-
     # If it is a concatenation: the axis and the pieces, so that taking it apart again leaves no trace.
     pieces: tuple[int, tuple[Operand, ...]] | None = None
-
-    # If it is a select: among what, so that a masked step can be seen to hand its state on.
-    choice: Choice | None = None
 
     @property
     def shape(self) -> tuple[Length, ...]:
@@ -108,18 +80,6 @@ class Computed(Value):
 
 
 Operand: TypeAlias = Known | Computed
-
-
-class Choice(NamedTuple):
-    result: tuple[Node, tuple[Axis, ...]]  # to tell whether the value has been altered since
-    condition: Operand
-    then: Operand
-    otherwise: Operand
-
-
-def filler_of(value: Computed) -> Value | None:
-    """What a value along a list has in the padding. One that is the same constant all along has it there too."""
-    return value.filler or (value if value.node.side == Side.CONSTANT and not value.node.type.mapped else None)
 
 
 def known(values: object, dtype: str) -> Known:
@@ -150,21 +110,6 @@ class Failed(Value):
             seen.update(fresh)
             stack.extend(fresh)
         return list(reversed(found))
-
-
-@dataclass(frozen=True, eq=False)
-class Bounded(Failed):
-    """A failure of which the range is known, which may be all that matters.
-
-    Dropout that keeps everything draws random numbers and then computes floor(1 + noise), which is 1.
-    """
-
-    template: Operand = field(kw_only=True)  # something of the same shape and dtype
-    low: float = -math.inf
-    high: float = math.inf
-
-    # For "all rows satisfy a condition": that condition for one row, which an assertion can check.
-    every_row: Node | None = None
 
 
 class Dead(Value):

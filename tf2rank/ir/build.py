@@ -13,6 +13,7 @@ from tf2rank.ir.nodes import (
     Generate,
     If,
     Index,
+    LoopName,
     Map,
     MapSubspaces,
     Node,
@@ -105,7 +106,8 @@ def broadcast(node: Node, sizes: Mapping[str, int], cell: CellType) -> Node:
 
 def cellwise(function: Callable[..., Node], *operands: Node) -> Node:
     """Apply a scalar function, which may use `where`, to each cell of one or two operands."""
-    if all(operand.type.is_scalar for operand in operands):
+    is_looped = any(isinstance(name, LoopName) for operand in operands for name in operand.free)
+    if all(operand.type.is_scalar for operand in operands) and not is_looped:
         return function(*operands)
     if len(operands) == 2 and isinstance(number := operands[1], Number):
         return cellwise(lambda left: function(left, number), operands[0])

@@ -52,6 +52,10 @@ def originating_in(origin: str) -> Iterator[None]:
         _origin.reset(token)
 
 
+class LoopName(str):
+    """Among a node's free names: a loop of the importer's, along which a scalar will be spread into a tensor."""
+
+
 class Node:
     __slots__ = ("free", "operands", "origin", "side", "type")
 

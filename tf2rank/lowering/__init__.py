@@ -1,6 +1,7 @@
-"""Strings, 64-bit ids and lists: what the encoder does, what Vespa looks up, and the fields between them.
+"""HIR → a Program and the encoder's steps. This is the one place that decides where each value is computed.
 
-While ops are lowered, a value that the encoder can compute is a `pending` node that holds the encoder's step. Cells
-move through ordinary IR nodes, and `recover` turns the result back into a step when a hash or a lookup needs one. At
-the end `expand` replaces the pending nodes that arithmetic still reads by fields and tables.
+    assembly → algebra (Vespa), with loops, bags and operations → encoder → fields
+
+Arithmetic stays in Vespa, and a loop becomes a dimension. The encoder does what Vespa cannot: text, hashes, 64-bit
+arithmetic and positions in lists. A value that is a table of one string or id needs neither: it is looked up by label.
 """

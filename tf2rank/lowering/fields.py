@@ -1,26 +1,42 @@
 """The fields that a Program reads, each made once and named after the features behind it."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import KEY, POSITION, Field, Form, Step
+from tf2rank.hir.dtypes import cell_of
+from tf2rank.hir.nodes import hashable
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import cell_of
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Input, Node, Reduce, Side
-from tf2rank.ir.types import TensorType, tensor_type
+from tf2rank.ir.nodes import Input, Node, Number, Reduce, Side, originating_in
+from tf2rank.ir.types import SCALAR, TensorType, tensor_type
+from tf2rank.ir.walk import postorder, substitute
 
 _LABEL_DIMENSIONS = {Form.LABEL: [KEY], Form.BAG: [KEY], Form.SEQUENCE: [KEY, POSITION]}
-_SUFFIXES = {"cross_state": "hash_bits", "cross_share": "hash_bits", "count": "count"}
+_SUFFIXES = {"cross_state": "hash_bits", "cross_share": "hash_bits", "count": "count", "range": "position"}
+
+
+class Present(Node):
+    """1 at each position of a list, or, `counted`, how many there are. The field is chosen once all are known."""
+
+    __slots__ = ("counted", "source")
+
+    def __init__(self, source: Step, side: Side, counted: bool = False) -> None:
+        super().__init__(SCALAR if counted else tensor_type("float", {POSITION: None}))
+        self.source, self.side, self.counted = source, side or Side.QUERY, counted
+
+    def attributes(self) -> Hashable:
+        return self.source, self.counted
 
 
 class Fields:
     def __init__(self) -> None:
         self.by_name: dict[str, Field] = {}
+        self.has_lists = False
         self._inputs: dict[tuple[int, Form], Input] = {}
         self._numbers: dict[Hashable, int] = {}
         self._number_of: dict[Step, int] = {}
@@ -72,12 +88,40 @@ class Fields:
     def _identity(self, step: Step) -> int:
         """A number that equal steps share."""
         for below in steps.steps_below([step], known=self._number_of):
-            options = tuple((name, _hashable(option)) for name, option in sorted(below.options.items()))
+            options = tuple((name, hashable(option)) for name, option in sorted(below.options.items()))
             key = (below.op, tuple(self._number_of[operand] for operand in below.operands), options)
             self._number_of[below] = self._numbers.setdefault(key, len(self._numbers))
         return self._number_of[step]
 
-    def bags_from_sequences(self) -> dict[Node, Node]:
+    def shared(self, roots: Sequence[Node]) -> list[Node]:
+        """Now that all fields are known, have each serve as many purposes as it can."""
+        if all(form in (Form.DENSE, Form.LABEL) for _, form in self._inputs) and not self.has_lists:
+            return list(roots)
+        present: dict[Node, Node] = {
+            node: self._present(node) for node in postorder(roots) if isinstance(node, Present)
+        }
+        return substitute(substitute(roots, present), self._bags_from_sequences())
+
+    def present(self, source: Step, side: Side, counted: bool = False) -> Node:
+        self.has_lists = True
+        return Present(source, side, counted)
+
+    def _present(self, node: Present) -> Node:
+        source = node.source
+        field = self._of_same_list(source, (Form.SEQUENCE, Form.LIST, *([Form.BAG] if node.counted else [])))
+        if field is None and node.counted:
+            return self.numbers(steps.make("count", source), {}, node.side)
+        with originating_in(node.origin):
+            if field is None:
+                first = steps.make("take", steps.make("equal", source, source), indices=np.zeros(1, np.int64))
+                items = self.numbers(first, {}, node.side)
+            else:
+                items = build.reduce(field, "sum", [name for name in field.type.names if name != POSITION])
+            if field is None or KEY not in field.type.mapped:
+                items = build.cast(build.cellwise(lambda _: Number(1), items), "float")
+            return Reduce(items, "sum") if node.counted and items.type.mapped else items
+
+    def _bags_from_sequences(self) -> dict[Node, Node]:
         """Where a list is fed in order anyway, its bag needs no field of its own."""
         replacements: dict[Node, Node] = {}
         for (number, form), node in list(self._inputs.items()):
@@ -88,7 +132,7 @@ class Fields:
                 del self._inputs[number, form]
         return replacements
 
-    def of_same_list(self, source: Step, forms: tuple[Form, ...]) -> Input | None:
+    def _of_same_list(self, source: Step, forms: tuple[Form, ...]) -> Input | None:
         """A field that has an item wherever the list has one."""
         wanted = self._identity(root_list(source))
         for (_, form), node in self._inputs.items():
@@ -100,9 +144,15 @@ class Fields:
 
 def root_list(step: Step) -> Step:
     """The list whose items the step's values correspond to."""
-    while step.op == "take" or (step.operands and steps.is_pointwise(step.op)):
-        step = next(operand for operand in step.operands if operand.is_list)
-    return step
+    while True:
+        if step.op == "gather":
+            step = step.operands[1]
+        elif step.op == "range" and step.operands[0].op == "count":
+            step = step.operands[0].operands[0]
+        elif step.op == "take" or (step.operands and steps.is_pointwise(step.op)):
+            step = next(operand for operand in step.operands if operand.is_list)
+        else:
+            return step
 
 
 def _stem(step: Step) -> str:
@@ -113,9 +163,3 @@ def _stem(step: Step) -> str:
 
 def _features(step: Step) -> list[str]:
     return list(dict.fromkeys(below.options["name"] for below in steps.steps_below([step]) if below.op == "feature"))
-
-
-def _hashable(option: object) -> Hashable:
-    if isinstance(option, np.ndarray):
-        return (option.dtype.str, repr(option.tolist())) if option.size <= 1024 else id(option)
-    return id(option) if isinstance(option, Node) else repr(option)

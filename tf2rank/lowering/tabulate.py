@@ -6,7 +6,7 @@ import numpy as np
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
-from tf2rank.hir.values import FLOATS, numpy_dtype
+from tf2rank.hir.dtypes import FLOATS, numpy_dtype
 from tf2rank.ir.tensor import Array
 
 

@@ -14,6 +14,7 @@ from tf2rank.encoding.steps import (  # noqa: F401 (they fill the table)
     crosses,
     hashes,
     leaves,
+    lists,
     numbers,
     patterns,
     tables,

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from tf2rank.hir.axes import Positions, parts_of
+from tf2rank.hir.assumptions import are_equally_long
 from tf2rank.hir.builders.broadcasting import align
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import reshape, transpose
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Computed, Operand
 from tf2rank.limits import MAX_MULTIPLY_ADDS
-from tf2rank.lowering.padding import conditions_for_zero, spoils_zero
 
 Labels = Sequence[str]
 
@@ -18,24 +17,13 @@ def einsum(left: Operand, left_labels: Labels, right: Operand, right_labels: Lab
     """Each label names an axis. Axes with the same label are lined up; labels that `result` lacks are summed."""
     if (len(left_labels), len(right_labels)) != (left.rank, right.rank):
         raise Refusal(f"it cannot multiply {list(left.shape)} by {list(right.shape)}. Check the shapes in --shape.")
-    padding = _zero_padding(left, right)
     left, left_labels = sum_other_labels(left, left_labels, [*right_labels, *result])
     right, right_labels = sum_other_labels(right, right_labels, [*left_labels, *result])
     summed = [label for label in left_labels if label not in result]
     order = [*result, *summed]
     operands = [arranged(left, left_labels, order), arranged(right, right_labels, order)]
-    (first, second), axes = align(operands, compact=False, most_cells=MAX_MULTIPLY_ADDS)  # it is never stored
-    is_list_summed = any(isinstance(part, Positions) for part in parts_of(axes[len(result) :]))
-    products = Computed(first * second, axes, left.dtype, padding if is_list_summed else None)
-    return reduce(products, "sum", range(len(result), len(order)))
-
-
-def _zero_padding(*factors: Operand) -> Computed | None:
-    """The padding of the factors' product, if it is zero."""
-    fillers = [each.filler for each in factors if isinstance(each, Computed) and isinstance(each.filler, Computed)]
-    if any(spoils_zero(filler.node) for filler in fillers):
-        return None
-    return next((filler for filler in fillers if conditions_for_zero(filler.node) is not None), None)
+    (first, second), axes = align(operands, compact=False, most_cells=MAX_MULTIPLY_ADDS, may_broadcast=False)
+    return reduce(Computed(first * second, axes, left.dtype), "sum", range(len(result), len(order)))
 
 
 def sum_other_labels(value: Operand, labels: Labels, kept: Labels) -> tuple[Operand, list[str]]:
@@ -52,7 +40,9 @@ def arranged(value: Operand, labels: Labels, order: Labels) -> Operand:
 
 def matmul(left: Operand, right: Operand, transpose_left: bool = False, transpose_right: bool = False) -> Operand:
     """The product of the last two axes. The others broadcast."""
-    if min(left.rank, right.rank) < 2 or left.shape[-1 - transpose_left] != right.shape[-2 + transpose_right]:
+    if min(left.rank, right.rank) < 2 or not are_equally_long(
+        left.shape[-1 - transpose_left], right.shape[-2 + transpose_right]
+    ):
         raise Refusal(f"it cannot multiply {list(left.shape)} by {list(right.shape)}. Check the shapes in --shape.")
     batch = [str(axis) for axis in range(max(left.rank, right.rank) - 2)]
     left_labels = batch[len(batch) + 2 - left.rank :] + list("ki" if transpose_left else "ik")

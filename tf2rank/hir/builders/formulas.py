@@ -7,7 +7,7 @@ takes the branch whose slope TensorFlow takes. Vespa has no variables, so an arg
 import math
 from collections.abc import Sequence
 
-from tf2rank.ir.build import call, where
+from tf2rank.ir.build import call, cellwise, where
 from tf2rank.ir.nodes import Node, Number
 
 _TINY = 1e-4  # below this, three terms of a series beat a formula that adds 1
@@ -98,6 +98,32 @@ def round_half_to_even(x: Node) -> Node:
 def round_half_up(x: Node) -> Node:
     below = call("floor", x)
     return where(x - below >= 0.5, below + 1, below)
+
+
+def floor_mod(left: Node, right: Node) -> Node:
+    """Vespa's % has the sign of the left operand, TensorFlow's that of the right."""
+
+    def with_sign(remainder: Node, divisor: Node) -> Node:
+        if isinstance(divisor, Number):
+            return where(remainder < 0 if divisor.value > 0 else remainder > 0, remainder + divisor, remainder)
+        differs = call("&&", call("!=", remainder, 0), call("!=", remainder < 0, divisor < 0))
+        return where(differs, remainder + divisor, remainder)
+
+    return cellwise(with_sign, left % right, right)
+
+
+def truncated(node: Node) -> Node:
+    return cellwise(lambda x: where(x < 0, call("ceil", x), call("floor", x)), node)
+
+
+def unless_nan(found: Node, total: Node, aggregator: str) -> Node:
+    """Vespa's "max" and "min" pass over NaN and TensorFlow's do not. A total is the quickest way to find one."""
+
+    def choose(found: Node, total: Node) -> Node:
+        is_moderate = found < 1e30 if aggregator == "max" else found > -1e30  # inf - inf is NaN too
+        return where(call("&&", call("isNan", total), is_moderate), total, found)
+
+    return cellwise(choose, found, total)
 
 
 def is_finite(x: Node) -> Node:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from tf2rank.hir.builders import casting
-from tf2rank.hir.builders.elementwise import add, compare, elementwise, floor_mod, maximum, minimum, select
-from tf2rank.hir.intervals import Ranges
-from tf2rank.hir.values import EXACT_LIMIT, FLOATS, Computed, Known, Operand, known
+from tf2rank.hir.builders.elementwise import add, apply, compare, elementwise, maximum, minimum, select
+from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS
+from tf2rank.hir.intervals import before_wrapping, interval, narrow
+from tf2rank.hir.values import Computed, Known, Operand, known
+from tf2rank.hir.wrapping import wrapped
 from tf2rank.ir.build import call, cellwise, where
 from tf2rank.ir.nodes import Node
 
@@ -23,7 +25,6 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "multiply": operator.mul,
 }
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_HALF_WORD = 1 << 16
 
 
 def span_of_dtype(dtype: str) -> Span:
@@ -42,15 +43,13 @@ def _are_known(*values: Operand) -> bool:
 
 @dataclass(frozen=True)
 class Integers:
-    ranges: Ranges
-
     # For a result that doubles may be unable to hold: has Python raise on the rows where they do not.
     kept_exact: Callable[[Operand], Operand]
 
     def span(self, value: Operand) -> Span:
         lowest, highest = span_of_dtype(value.dtype)
         if isinstance(value, Computed):
-            low, high = self.ranges.of(value.node)
+            low, high, _ = interval(value.node)
             return math.floor(min(max(low, lowest), highest)), math.ceil(max(min(high, highest), lowest))
         if value.has_sizes or not value.array.size:
             return lowest, highest
@@ -59,8 +58,7 @@ class Integers:
     def within(self, value: Operand, span: Span) -> Operand:
         """Note what the value is sure to lie in."""
         if isinstance(value, Computed) and value.node.operands:
-            low, high = self.ranges.of(value.node)
-            self.ranges.assume(value.node, (max(low, span[0]), min(high, span[1])))
+            narrow(value.node, *span)
         return value
 
     def arithmetic(self, name: str, left: Operand, right: Operand) -> Operand:
@@ -74,21 +72,18 @@ class Integers:
             return self.within(elementwise(function, left, right, exact=name), span)
         if np.iinfo(dtype).bits == 64:
             return self.kept_exact(elementwise(function, left, right, exact=name))
-        if not _fits(span, "int64"):
-            function = _low_word_of_product
-        result = elementwise(lambda x, y: casting.wrapped(function(x, y), dtype), left, right, exact=name)
-        return self.within(result, span_of_dtype(dtype))
+        return apply(name, [left, right], dtype, wraps=True)
 
     def wrapped(self, total: Operand) -> Operand:
         """The result of a sum or a product of many."""
         if not isinstance(total, Computed) or total.dtype in FLOATS or total.dtype == "bool":
             return total
-        low, high = self.ranges.of(total.node)
+        low, high, _ = before_wrapping(total.node)
         if not -EXACT_LIMIT < low <= high < EXACT_LIMIT:
             return self.kept_exact(total)
         if _fits((math.floor(low), math.ceil(high)), total.dtype):
             return total
-        return self.within(elementwise(lambda x: casting.wrapped(x, total.dtype), total), span_of_dtype(total.dtype))
+        return self.within(elementwise(lambda x: wrapped(x, total.dtype), total), span_of_dtype(total.dtype))
 
     def negative(self, value: Operand) -> Operand:
         return self.arithmetic("subtract", known(0, value.dtype), value)
@@ -132,13 +127,7 @@ class Integers:
         (low, high), (least, most) = self.span(left), self.span(right)
         if low >= 0 and least >= 0:
             name = "floor_div" if name.endswith("div") else "truncate_mod"
-        functions: dict[str, Callable[[Node, Node], Node]] = {
-            "truncate_div": lambda x, y: casting.truncated(x / y),
-            "floor_div": lambda x, y: call("floor", x / y),
-            "truncate_mod": operator.mod,
-            "floor_mod": floor_mod,
-        }
-        result = elementwise(functions[name], left, right, exact=name)
+        result = apply(name, [left, right], left.dtype)
         if name.endswith("mod"):
             largest = max(-least, most) - 1
             is_natural = (low if name == "truncate_mod" else least) >= 0
@@ -180,9 +169,3 @@ class Integers:
             is_set = compare("==", self.divided("floor_mod", exponent, two), one)
             result = self.arithmetic("multiply", result, select(is_set, base, one))
         return result
-
-
-def _low_word_of_product(x: Node, y: Node) -> Node:
-    """A number with the same lowest 32 bits as x * y, which doubles cannot hold."""
-    high = call("floor", y / _HALF_WORD)
-    return x * high % _HALF_WORD * _HALF_WORD + x * (y - high * _HALF_WORD)

@@ -5,14 +5,13 @@ And TensorFlow does not always run the arithmetic that the graph spells; see `gr
 arithmetic is built again, back to the previous jump or sum of products, whose order TensorFlow leaves open.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tf2rank.hir.nodes import Encoded, FirstRow, Provided
-from tf2rank.hir.values import FLOATS, cell_of
+from tf2rank.hir.dtypes import FLOATS, cell_of
+from tf2rank.hir.memo import Memo
+from tf2rank.hir.nodes import Apply, Binder, Fold, Item, Pick, Provided, Single
 from tf2rank.ir import build
 from tf2rank.ir.nodes import (
     COMPARISONS,
@@ -52,20 +51,11 @@ class Respellings:
     done: dict[tuple[bool, bool], dict[_Visit, Node]] = field(default_factory=dict)
 
 
-_respellings: ContextVar[Respellings | None] = ContextVar("respellings", default=None)
-
-
-@contextmanager
-def noting_respellings() -> Iterator[None]:
-    token = _respellings.set(Respellings())
-    try:
-        yield
-    finally:
-        _respellings.reset(token)
+_respellings: Memo[None, Respellings] = Memo()
 
 
 def respellings() -> Respellings:
-    return _respellings.get() or Respellings()
+    return _respellings().get(None) or _respellings().setdefault(None, Respellings())
 
 
 def to_last_bit(root: Node, dtype: str, with_sign_of_zero: bool = False) -> Node:
@@ -101,24 +91,24 @@ def to_last_bit(root: Node, dtype: str, with_sign_of_zero: bool = False) -> Node
 
 def _arithmetic_below(node: Node) -> Sequence[Node]:
     """The operands whose last bits are the node's too. A cast is where another dtype begins."""
-    if not node.side:
+    if not node.side and not node.free:
         return ()
     match node:
         case Call(function, operands):
             return () if function in _JUMPS or _is_forest(node) else operands
-        case If(operands):
+        case If(operands) | Apply("select", operands) | Binder(operands=operands) | Single(operands):
             return operands[1:]
         case Reduce(operands):
             return () if Product.of(node) or _is_rounding(node) else operands
-        case Slice() | Provided():
+        case Slice() | Provided() | Pick() | Item():
             return node.operands[:1]
-        case WithLambda() | Rename() | Concat() | Create() | Generate() | FirstRow():
+        case WithLambda() | Rename() | Concat() | Create() | Generate():
             return node.operands
     return ()
 
 
 def _with_arithmetic(node: Node, below: list[Node]) -> Sequence[Node]:
-    if isinstance(node, If) and below:
+    if isinstance(node, If | Apply | Binder | Single) and below:
         return [node.operands[0], *below]
     return [*below, *node.operands[len(below) :]]
 
@@ -135,7 +125,7 @@ def _keeps_sign_of_rounded(node: Node) -> bool:
 def _is_mask(node: Node) -> bool:
     while isinstance(node, Cast | Rename):
         node = node.operands[0]
-    return node.step.dtype == "bool" if isinstance(node, Encoded) else holds_truth_values(node)
+    return "bool" in (node.dtype, node.dtypes[-1]) if isinstance(node, Apply) else holds_truth_values(node)
 
 
 def _is_forest(node: Call) -> bool:
@@ -145,7 +135,8 @@ def _is_forest(node: Call) -> bool:
 
 def _ends_inexactly(node: Node, redone: Node) -> bool:
     """Whether it is a scalar that may lie between two floats."""
-    if not node.type.is_scalar or node.free or not node.side:
+    is_in_generate = any(type(name) is str for name in node.free)
+    if not node.type.is_scalar or is_in_generate or not (node.side or node.free):
         return False
     match node:
         case Call(function, _):
@@ -159,4 +150,6 @@ def _ends_inexactly(node: Node, redone: Node) -> bool:
             return False
         case Reduce(_, "sum" | "avg" | "prod", _):
             return not holds_floats(redone)
+        case Fold(monoid):
+            return monoid.name in ("sum", "prod")
     return False

@@ -6,18 +6,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from tf2rank.encoding import steps
 from tf2rank.evaluator import fold
-from tf2rank.hir.axes import Axis, Dim, dims_of, is_plain, renamed
-from tf2rank.hir.nodes import Encoded, Pending
+from tf2rank.hir import scalars
+from tf2rank.hir.axes import (
+    BATCH,
+    Axis,
+    Dim,
+    Filter,
+    Loop,
+    Part,
+    dims_of,
+    inside,
+    is_plain,
+    loop_of,
+    node_in,
+    parts_of,
+    renamed,
+    substituted,
+)
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.folds import end_of
+from tf2rank.hir.indexing import by_cases, pick, stack
+from tf2rank.hir.nodes import Literal, Var, is_constant, is_symbolic, reads_batch
+from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import EXACT_LIMIT, Computed, Known, Operand, cell_of, numpy_dtype
+from tf2rank.hir.rewriting import Values, simplify
+from tf2rank.hir.sizes import Length, linear, node_of
+from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Constant, Node, Number, Side, originating_in
+from tf2rank.ir.nodes import Constant, Node, Number, originating_in
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.walk import postorder
 from tf2rank.limits import MAX_COMPUTED_CELLS
-from tf2rank.lowering.recover import constant_cells, constant_step
 
 _MOST_CELLS_COMPARED = 1 << 16
 
@@ -31,29 +50,42 @@ def as_computed(value: Operand, compact: bool = False) -> Computed:
     """A constant as a node. If `compact`, without the dimensions along which it does not vary."""
     if isinstance(value, Computed):
         return value
-    if value.has_sizes:
-        raise Refusal(
-            "it computes with the size of the batch or of a padded list, so one row's score depends on the other "
-            "rows. Remove that size from the model's arithmetic."
-        )
     axes, array = plain_axes(value.array.shape), value.array
     if not array.size:
         return Computed(Number(0), axes, value.dtype)
+    if value.has_sizes:
+        return Computed(_of_sizes(array.reshape(tuple(dims_of(axes).values())), list(dims_of(axes))), axes, value.dtype)
     if compact:
         array = _without_repeats(array)
     dims = {axis[0].name: length for axis, length in zip(axes, array.shape, strict=True) if length != 1}  # type: ignore[union-attr]
     cells = array.reshape(tuple(dims.values()))
-    if value.dtype == "string" or exceeds_doubles(cells):
-        return Computed(Encoded(constant_step(cells, value.dtype), dims, Side.CONSTANT), axes, value.dtype)
     if value.variable is None:
-        return Computed(build.constant(cells, list(dims), cell_of(value.dtype)), axes, value.dtype)
+        return Computed(scalars.constant(cells, list(dims), value.dtype), axes, value.dtype)
     with originating_in(value.variable):
-        return Computed(build.constant(cells, list(dims), cell_of(value.dtype)), axes, value.dtype)
+        return Computed(scalars.constant(cells, list(dims), value.dtype), axes, value.dtype)
 
 
-def exceeds_doubles(array: Array) -> bool:
-    is_wide = array.dtype.kind in "iu" and array.itemsize == 8 and array.size > 0
-    return is_wide and max(int(array.max()), -int(array.min())) >= EXACT_LIMIT
+def _of_sizes(array: Array, names: Sequence[str]) -> Node:
+    if not names:
+        return node_of(array.item())
+    return build.concat([_of_sizes(array[place, ...], names[1:]) for place in range(len(array))], names[0], "double")
+
+
+def as_lengths(value: Operand) -> Known:
+    """Integers of a fixed shape as `Size`s, to serve as a shape or as the ends of a slice."""
+    if isinstance(value, Known):
+        return value
+    if value.dtype in FLOATS or not all(map(is_plain, value.axes)):
+        raise Refusal("it takes a size from a tensor that has one for each row. Give it a single size.")
+    dims = dims_of(value.axes)
+    require_small(list(dims.values()))
+    lengths = np.empty(tuple(dims.values()), object)
+    for cell in np.ndindex(lengths.shape):
+        node = value.node
+        for name, place in zip(dims, cell, strict=True):
+            node = pick(node, name, Number(place), value.dtype)
+        lengths[cell] = linear(node)
+    return known(lengths.reshape(value.shape), value.dtype)  # type: ignore[arg-type]
 
 
 def _without_repeats(array: Array) -> Array:
@@ -65,21 +97,20 @@ def _without_repeats(array: Array) -> Array:
 
 
 def settled(value: Operand) -> Operand:
-    """The value with all computed that depends on no input."""
-    if isinstance(value, Known) or value.node.side != Side.CONSTANT or value.node.type.mapped:
+    """The value in its normal form: simplified, and with all computed that depends on no input."""
+    if isinstance(value, Known):
         return value
-    dims, names = dims_of(value.axes), value.node.type.names
-    if any(isinstance(node, Pending) for node in postorder([value.node])):
-        if (cells := constant_cells(value.node, value.dtype)) is None:
-            return value
-    else:
-        value = replace(value, node=fold(value.node))
-        cells = _cells(value.node)
-    cells = cells.astype(numpy_dtype(value.dtype), copy=False)
+    if is_symbolic(value.node) or not all(type(part) is Dim or part is BATCH for axis in value.axes for part in axis):
+        value = _with_plain_loops(value)
+    if not is_constant(value.node) and not isinstance(value.node, Literal):
+        return value
+    value = replace(value, node=fold(value.node)) if value.node.operands else value
+    dims, names, cells = dims_of(value.axes), value.node.type.names, scalars.cells_of(value.node, value.dtype)
+    assert cells is not None
     if all(map(is_plain, value.axes)) and set(names) <= set(dims):
         shape = [math.prod(dims_of([axis]).values()) for axis in value.axes]
         return Known(spread(cells, names, dims).reshape(shape), value.dtype)
-    if isinstance(value.node, Number):
+    if not isinstance(value.node, Constant):
         return value
     # It repeats along the rows, so it stays a node: one with only the dimensions along which it varies.
     compact = as_computed(Known(cells, value.dtype), compact=True)
@@ -87,9 +118,94 @@ def settled(value: Operand) -> Operand:
     return replace(value, node=fold(node) if isinstance(compact.node, Constant) else node)
 
 
-def _cells(node: Node) -> Array:
-    assert isinstance(node, Number | Constant)
-    return np.asarray(node.value) if isinstance(node, Number) else node.tensor.cells
+def _with_plain_loops(value: Computed) -> Computed:
+    """Loops end where their filters do, and one of a fixed length that nothing depends on becomes a dimension."""
+    values: dict[Var, Node] = {}
+    axes = tuple(_tightened(axis, values, parts_of(value.axes)) for axis in value.axes)
+    scope = inside(parts_of(axes))
+    node = simplify(value.node, scope, values)  # type: ignore[arg-type]
+    closed: list[Axis] = []
+    taken = set(dims_of(axes))
+    for axis in axes:
+        parts = list(axis)
+        for number, part in reversed(list(enumerate(axis))):
+            if isinstance(part, Loop) and isinstance(length := part.length, int) and not part.is_over_rows:
+                if any(isinstance(later, Filter) or part.var.is_in(node_in(later)) for later in parts[number + 1 :]):
+                    node = by_cases(part.var, node, value.dtype, scope)
+                    continue
+                require_small([length])
+                taken.add(name := build.unused_name(taken))
+                parts[number] = Dim(name, length)
+                node = stack(name, part.var, Number(length), node, value.dtype, scope) if length else scalars.ZERO
+        closed.append(tuple(parts))
+    if (node, tuple(closed)) == (value.node, value.axes):
+        return value
+    result = Computed(node, tuple(closed), value.dtype)
+    return result if len(taken) == len(dims_of(axes)) else in_order(result)
+
+
+def _tightened(axis: Axis, values: dict[Var, Node], others: Sequence[Part]) -> Axis:
+    """Notes in `values` what becomes of the variables of loops that change."""
+    parts: list[Part] = []
+    for old in axis:
+        (part,) = substituted([old], values, scope := inside(parts))  # type: ignore[arg-type]
+        if isinstance(part, Filter):
+            kept = [test for test in scalars.conjuncts(part.condition) if not _ends_loop(test, parts)]
+            parts += [Filter(scalars.all_of(*kept))] if kept else []
+        elif isinstance(part, Loop) and not part.is_over_rows:
+            for earlier in parts:
+                if isinstance(earlier, Loop):
+                    part = Loop(part.var, by_cases(earlier.var, part.count, "int64", scope))
+            if part.length == 1:
+                values[part.var] = scalars.ZERO
+            elif (rows := loop_of(part.length, others)).is_over_rows:
+                values[part.var] = rows.var
+                parts.append(rows)
+            else:
+                parts.append(part)
+        else:
+            parts.append(part)
+    return axis if tuple(parts) == axis else tuple(parts)
+
+
+def _ends_loop(test: Node, parts: list[Part]) -> bool:
+    """If the test is that a position is below a limit, the last loop now ends there."""
+    loop = parts[-1] if parts else None
+    if (
+        not isinstance(loop, Loop)
+        or loop.is_over_rows
+        or not (reads_batch(loop.count) or isinstance(loop.count, Number))
+    ):
+        return False
+    if (end := end_of(loop.var, test)) is None:
+        return False
+    count = scalars.integer("minimum", loop.count, scalars.integer("maximum", end, 0))
+    parts[-1] = Loop(loop.var, simplify(count, inside(parts[:-1])))
+    return True
+
+
+def opened(value: Computed, axis: int) -> Computed:
+    """The value with loops in the place of an axis's dimensions."""
+    node, parts = value.node, list(value.axes[axis])
+    for number, part in enumerate(parts):
+        if isinstance(part, Dim):
+            parts[number] = loop = loop_of(part.length)
+            node = pick(node, part.name, loop.var, value.dtype)
+    return Computed(node, (*value.axes[:axis], tuple(parts), *value.axes[axis + 1 :]), value.dtype)
+
+
+def with_variables(value: Computed, values: Values, scope: Scope | None = None) -> Computed:
+    axes = tuple(substituted(axis, values) for axis in value.axes)
+    return Computed(simplify(value.node, inside(parts_of(axes), scope), values), axes, value.dtype)
+
+
+def iota(length: Length, dtype: str = "int64") -> Operand:
+    """0, 1, 2..."""
+    if isinstance(length, int):
+        require_small([length])
+        return known(np.arange(length), dtype)
+    loop = loop_of(length)
+    return Computed(scalars.cast(loop.var, "int64", dtype) if dtype in FLOATS else loop.var, ((loop,),), dtype)
 
 
 def spread(cells: Array, names: Sequence[str], dims: Mapping[str, int]) -> Array:
@@ -139,9 +255,3 @@ def with_one_dim(value: Computed, axis: int) -> Computed:
         return value
     node, new = regrouped(value, old, [int(np.prod([dim.length for dim in old]))])
     return Computed(node, (*value.axes[:axis], tuple(new), *value.axes[axis + 1 :]), value.dtype)
-
-
-def run_now(step_op: str, operand: Known, dtype: str, **options: object) -> Known:
-    """Apply a pointwise step of the encoder to a constant."""
-    step = steps.make(step_op, constant_step(operand.array, operand.dtype), **options)
-    return Known(steps.run(step, {}).values.reshape(operand.array.shape), dtype)

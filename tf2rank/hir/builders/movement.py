@@ -4,26 +4,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf2rank.hir import sizes
-from tf2rank.hir.axes import BATCH, Axis, Dim, dims_of, has_rows, is_plain, renamed
+from tf2rank.hir import scalars, sizes
+from tf2rank.hir.assumptions import is_no_longer
+from tf2rank.hir.axes import Axis, Dim, dims_of, has_rows, is_plain, loop_of, loops_of, parts_of, renamed, sequence_of
 from tf2rank.hir.builders.broadcasting import align, broadcast_to
+from tf2rank.hir.builders.elementwise import add, multiply
+from tf2rank.hir.builders.gathering import gather
 from tf2rank.hir.builders.index_maps import formula
-from tf2rank.hir.builders.layout import as_computed, plain_axes, require_small, settled, with_one_dim
+from tf2rank.hir.builders.layout import as_computed, iota, opened, plain_axes, require_small, settled, with_one_dim
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape
-from tf2rank.hir.nodes import FirstRow
+from tf2rank.hir.indexing import pick
+from tf2rank.hir.nodes import Item, is_symbolic
+from tf2rank.hir.proofs import scope_of
 from tf2rank.hir.refusal import CrossRow, Refusal
+from tf2rank.hir.rewriting import calculate, simplify
+from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Node, Number, Side
+from tf2rank.ir.nodes import Node, Number
 from tf2rank.ir.tensor import Array
 
 
 def fixed_length(value: Operand, axis: int, doing: str) -> int:
     length = value.shape[axis_number(axis, value.rank)]
-    varies_by_row = isinstance(value, Computed) and value.node.side and not is_plain(value.axes[axis])
-    if not isinstance(length, int) or varies_by_row:
-        raise CrossRow(f"{doing} along the batch, or along a list that is padded to the batch's longest")
+    loops = loops_of([value.axes[axis]]) if isinstance(value, Computed) else []
+    if any(loop.is_over_rows for loop in loops) and (not isinstance(length, int) or as_computed(value).node.side):
+        raise CrossRow(f"{doing} along the batch")
+    if not isinstance(length, int):
+        raise Refusal(
+            f"it {doing} along a list of any length, which tf2rank can do only along a fixed one. Pad or cut the list "
+            "to a fixed length before it."
+        )
     return length
+
+
+def is_fixed(value: Operand, axis: int) -> bool:
+    return isinstance(value, Known) or is_plain(value.axes[axis])
 
 
 def take(value: Operand, axis: int, positions: Array | int) -> Operand:
@@ -39,7 +55,7 @@ def take(value: Operand, axis: int, positions: Array | int) -> Operand:
         cells = np.asarray(np.take(value.array, positions, axis), value.array.dtype)
         return known(cells, value.dtype) if value.has_sizes else Known(cells, value.dtype, value.variable)
     if not is_plain(value.axes[axis]):
-        value = _first_row(value, axis, positions)
+        return settled(gather(value, as_computed(known(positions, "int64")), axis))
     shape = (*value.shape[:axis], *positions.shape, *value.shape[axis + 1 :])
     if value.pieces and value.pieces[0] == axis and positions.size == 1:
         return settled(reshape(_from_pieces(value.pieces[1], axis, int(positions.flat[0])), shape))
@@ -60,13 +76,46 @@ def merge_axes(value: Operand, first: int, count: int) -> Operand:
     return reshape(value, (*value.shape[:first], merged, *value.shape[first + count :]))
 
 
-def _first_row(value: Computed, axis: int, positions: Array) -> Computed:
-    """What comes with the query is the same in each row, so row 0 is as good as the row itself."""
-    if value.axes[axis] != (BATCH,) or positions.any() or value.node.side not in (Side.CONSTANT, Side.QUERY):
-        hint = " (if they come with the query, name them with --query)" if not positions.any() else ""
-        raise CrossRow(f"picks rows by their place in the batch or list{hint}")
-    node = FirstRow(value.node) if value.node.side == Side.QUERY else value.node
-    return Computed(node, (*value.axes[:axis], (), *value.axes[axis + 1 :]), value.dtype)
+def sliced(value: Operand, axis: int, start: Length | None, stop: Length | None, step: int = 1) -> Operand:
+    """As Python's slices."""
+    length = value.shape[axis]
+    if start in (None, 0) and stop in (None, length) and step == 1:
+        return value
+    if start in (None, 0) and step == 1 and stop is not None and is_no_longer(length, stop):
+        return value
+    if isinstance(length, int) and not any(isinstance(end, sizes.Size) for end in (start, stop)):
+        return take(value, axis, np.arange(*slice(start, stop, step).indices(length)))
+    ends = (0, length) if step > 0 else (-1, length - 1)
+
+    def clamped(end: Length | None, default: Length) -> Length:
+        if end is None:
+            return default
+        return calculate("minimum", calculate("maximum", from_the_start(end, length), ends[0]), ends[1])
+
+    first, last = clamped(start, ends[step < 0]), clamped(stop, ends[step > 0])
+    distance = (last - first) * (1 if step > 0 else -1)
+    return stretch(
+        value, axis, first, calculate("maximum", calculate("floor_div", distance + abs(step) - 1, abs(step)), 0), step
+    )
+
+
+def from_the_start(position: Length, length: Length) -> Length:
+    """A negative position counts from the end."""
+    if scope_of().proves(position):
+        return position
+    is_negative = simplify(scalars.integer("less", node_of(position), 0))
+    return linear(simplify(scalars.select(is_negative, node_of(position + length), node_of(position))))
+
+
+def stretch(value: Operand, axis: int, start: Length, count: Length, step: int = 1) -> Operand:
+    """So many cells from a position on. They must be in range."""
+    positions = add(multiply(iota(count), known(step, "int64")), known(start, "int64"))
+    if isinstance(positions, Known) and not positions.has_sizes:
+        return take(value, axis, positions.array)
+    if isinstance(positions, Known) and count != 1:  # arithmetic on one line of positions keeps it a line
+        loop = loop_of(count)
+        positions = Computed(node_of(linear(loop.var) * step + start), ((loop,),), "int64")
+    return settled(gather(value, as_computed(positions), axis))
 
 
 def _from_pieces(pieces: Sequence[Operand], axis: int, position: int) -> Operand:
@@ -85,6 +134,10 @@ def _viewed(value: Computed, axis: int, positions: Array) -> Computed:
     if old not in value.node.type.names or not positions.size:
         return Computed(build.rename(value.node, rest) if positions.size else Number(0), axes, value.dtype)
     assert old is not None
+    if not new and (is_symbolic(value.node) or value.dtype == "bool"):
+        return Computed(
+            build.rename(pick(value.node, old, Number(positions.flat[0]), value.dtype), rest), axes, value.dtype
+        )
     if not new:
         node = build.view(value.node, {}, lambda _: {old: Number(positions.flat[0])})
         return Computed(build.rename(node, rest), axes, value.dtype)
@@ -136,15 +189,36 @@ def concat(values: Sequence[Operand], axis: int) -> Operand:
     if len({part.shape for part in parts}) == 1 and all(has_rows(part.axes[axis]) for part in parts):
         return merge_axes(stack(parts, axis), axis, 2)  # several batches in one, which still keeps the rows apart
     if not all(is_plain(part.axes[axis]) for part in parts):
-        raise CrossRow("joins tensors along the batch, or along a list that is padded to the batch's longest")
+        return settled(_end_to_end(parts, axis))
     _require_joinable(parts, axis)
     return settled(_joined([with_one_dim(part, axis) for part in parts], axis))
 
 
 def _require_joinable(parts: Sequence[Operand], axis: int) -> None:
-    if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
+    others = zip(*(part.shape[:axis] + part.shape[axis + 1 :] for part in parts), strict=True)
+    if any(len({length for length in lengths if isinstance(length, int)}) > 1 for lengths in others):
         shapes = " and ".join(str(list(part.shape)) for part in parts)
         raise Refusal(f"it cannot join the shapes {shapes}. Check the shapes given with --shape.")
+
+
+def _end_to_end(parts: Sequence[Computed], axis: int) -> Computed:
+    """Along loops. Each position tells which part it lies in."""
+    _require_joinable(parts, axis)
+    parts = [opened(part, axis) for part in parts]
+    aside = [Computed(part.node, (*part.axes[:axis], (), *part.axes[axis + 1 :]), part.dtype) for part in parts]
+    nodes, axes = align(aside, may_broadcast=False)
+    starts = [sum((part.shape[axis] for part in parts[:number]), 0) for number in range(len(parts) + 1)]
+    loop, dtype = loop_of(starts[-1], parts_of(axes)), parts[0].dtype
+    result = None
+    for part, node, start, end in reversed(list(zip(parts, nodes, starts, starts[1:], strict=False))):
+        item = Item(sequence_of(part.axes[axis], node, dtype), node_of(linear(loop.var) - start))
+        result = (
+            item
+            if result is None
+            else scalars.select(scalars.integer("less", loop.var, node_of(end)), item, result, dtype)
+        )
+    assert result is not None
+    return Computed(result, (*axes[:axis], (loop,), *axes[axis + 1 :]), dtype)
 
 
 _JOINED = "joined"  # a name for the joined dimension that no other has
@@ -156,7 +230,7 @@ def _joined(parts: Sequence[Computed], axis: int) -> Computed:
     for part in parts:
         node = build.rename(part.node, dict.fromkeys(dims_of([part.axes[axis]]), _JOINED))
         aside.append(Computed(node, (*part.axes[:axis], (), *part.axes[axis + 1 :]), dtype))
-    nodes, axes = align(aside)
+    nodes, axes = align(aside, may_broadcast=False)
 
     # Keep the first part's name for the axis if it is free and in order, so that most parts need no renaming.
     own = next((name for part in parts for name in dims_of([part.axes[axis]])), "")
@@ -182,8 +256,8 @@ def stack(values: Sequence[Operand], axis: int) -> Operand:
     return concat([expand_dims(value, axis) for value in values], axis)
 
 
-def pad(value: Operand, axis: int, before: int, after: int, padding: Operand) -> Operand:
-    def margin(length: int) -> Operand:
+def pad(value: Operand, axis: int, before: Length, after: Length, padding: Operand) -> Operand:
+    def margin(length: Length) -> Operand:
         return settled(broadcast_to(padding, (*value.shape[:axis], length, *value.shape[axis + 1 :])))
 
     return concat([margin(before), value, margin(after)], axis) if before or after else value

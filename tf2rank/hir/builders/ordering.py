@@ -5,15 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from tf2rank.hir.axes import dims_of
-from tf2rank.hir.builders.elementwise import elementwise
+from tf2rank.hir import scalars
+from tf2rank.hir.axes import Loop, dims_of, inside, is_plain, loop_of, parts_of
+from tf2rank.hir.builders.elementwise import compare, elementwise, select
 from tf2rank.hir.builders.gathering import gather
 from tf2rank.hir.builders.last_bit import to_last_bit
-from tf2rank.hir.builders.layout import as_computed, full, with_one_dim
-from tf2rank.hir.builders.movement import fixed_length, pad, stack
+from tf2rank.hir.builders.layout import as_computed, full, settled, with_one_dim
+from tf2rank.hir.builders.movement import fixed_length, is_fixed, pad, stack
+from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
-from tf2rank.hir.values import FLOATS, Computed, Known, Operand, known
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.folds import COUNTING, alone
+from tf2rank.hir.intervals import LONGEST_LIST, interval
+from tf2rank.hir.nodes import Fold, Provided, Var, reads_batch
+from tf2rank.hir.padding import MASKING_FILL, PADDING_COUNTS, usual_value
+from tf2rank.hir.proofs import Scope
+from tf2rank.hir.refusal import CrossRow, Refusal
+from tf2rank.hir.rewriting import simplify
+from tf2rank.hir.sizes import Length, linear, node_of
+from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number
 
@@ -36,6 +47,8 @@ def _keys(value: Operand, instead_of_nan: float) -> Computed:
 
 def position_of_extreme(value: Operand, aggregator: str) -> Operand:
     """Of the "max" or the "min". The last axis goes away."""
+    if not is_fixed(value, -1):
+        return _first_extreme(as_computed(value), aggregator)
     length = fixed_length(value, -1, "searches")
     if isinstance(value, Known) and value.dtype not in FLOATS:
         return known((np.argmax if aggregator == "max" else np.argmin)(value.array, -1), "int64")
@@ -49,8 +62,10 @@ def position_of_extreme(value: Operand, aggregator: str) -> Operand:
     return Computed(position, keys.axes[:-1], "int64")
 
 
-def positions_of_largest(value: Operand, count: int) -> Operand:
+def positions_of_largest(value: Operand, count: Length) -> Operand:
     """The last axis gets `count` positions, that of the largest cell first."""
+    if not is_fixed(value, -1) or not isinstance(count, int):
+        return _largest_in_list(as_computed(value), count)
     length = fixed_length(value, -1, "sorts")
     if isinstance(value, Known):
         backward = np.fmax(value.array, -math.inf) if value.dtype in FLOATS else value.array
@@ -62,6 +77,75 @@ def positions_of_largest(value: Operand, count: int) -> Operand:
     if 1 < count <= _MOST_ROUNDS and count * _CELLS_WORTH_A_ROUND <= length <= _CANDIDATES:
         return _in_rounds(keys, count)
     return _largest(keys, count)
+
+
+def _list_keys(value: Computed, instead_of_nan: float) -> tuple[Computed, Loop]:
+    """With one loop along the last axis."""
+    keys = value if value.dtype not in FLOATS else _keys(value, instead_of_nan)
+    loop = loop_of(keys.shape[-1]) if len(keys.axes[-1]) != 1 or is_plain(keys.axes[-1]) else keys.axes[-1][0]
+    assert isinstance(loop, Loop)
+    return along(keys, keys.rank - 1, (loop,)), loop
+
+
+def _first_extreme(value: Computed, aggregator: str) -> Operand:
+    keys, loop = _list_keys(value, -math.inf if aggregator == "max" else math.inf)
+    extreme = reduce(keys, aggregator, [-1], keep_dims=True)
+    nowhere = known(LONGEST_LIST, "int64")
+    places = select(compare("==", keys, extreme), Computed(loop.var, ((loop,),), "int64"), nowhere)
+    first = reduce(places, "min", [-1])
+    return select(compare("<", first, nowhere), first, known(0, "int64"))
+
+
+def _largest_in_list(value: Computed, count: Length) -> Operand:
+    """The items are ranked among themselves. The padding, which must be below them all, follows in its order."""
+    keys, loop = _list_keys(value, -math.inf)
+    outer, other, place = inside(parts_of(keys.axes[:-1])), Var(), loop_of(count, parts_of(keys.axes[:-1]))
+    if _is_descending(value, loop, outer):
+        return Computed(place.var, (*keys.axes[:-1], (place,)), "int64")
+    own = alone(loop.count)
+    if loop.is_over_rows or own is None:
+        raise CrossRow("sorts along the batch")
+    key = simplify(keys.node, outer.within(loop.var, own))
+    is_above: Node = scalars.TRUE
+    if reads_batch(loop.count):
+        beyond = outer.within(loop.var, loop.count).knowing(linear(loop.var) - linear(own))
+        fill = usual_value(simplify(keys.node, beyond))
+        if fill is None or (
+            fill.cells.max() > -MASKING_FILL
+            and fill.cells.max() > interval(simplify(value.node, outer.within(loop.var, own))).low
+        ):
+            raise Refusal(PADDING_COUNTS)
+        is_above = scalars.apply("greater_equal", [key, fill.node], [keys.dtype] * 2, "bool")
+    rival, dtypes = simplify(key, None, {loop.var: other}), [keys.dtype] * 2
+    is_tie_won = scalars.all_of(
+        scalars.apply("equal", [rival, key], dtypes, "bool"), scalars.integer("less", other, loop.var)
+    )
+    beats = scalars.any_of(scalars.apply("greater", [rival, key], dtypes, "bool"), is_tie_won)
+    rank = Fold(COUNTING, other, own, scalars.cast(beats, "bool", "int64"))
+    chosen = Provided(loop.var, is_above, f"node {key.origin!r}: an item of a list is below its padding", "int64")
+    found = Fold(
+        COUNTING,
+        loop.var,
+        own,
+        scalars.integer("multiply", scalars.cast(scalars.integer("equal", rank, place.var), "bool", "int64"), chosen),
+    )
+    position = scalars.select(
+        scalars.integer("less", place.var, own), scalars.integer("minimum", found, node_of(linear(own) - 1)), place.var
+    )
+    return settled(Computed(position, (*keys.axes[:-1], (place,)), "int64"))
+
+
+def _is_descending(value: Computed, loop: Loop, outer: Scope) -> bool:
+    """Whether it is in order already, as when TensorFlow Ranking sorts a list's real examples to the front."""
+    if value.axes[-1] != (loop,) or (own := alone(loop.count)) is None:
+        return False
+    scope = outer.within(loop.var, loop.count)
+    real = simplify(value.node, scope.knowing(linear(own) - 1 - linear(loop.var)))
+    fill = simplify(value.node, scope.knowing(linear(loop.var) - linear(own)))
+    count = scalars.as_count(real) if value.dtype in FLOATS else real
+    if count is None or not isinstance(fill, Number) or fill.value > 0 or not scope.proves(linear(count)):
+        return False
+    return not loop.var.is_in(node_of(linear(count) + linear(loop.var)))
 
 
 def _in_rounds(keys: Computed, count: int) -> Operand:

@@ -1,15 +1,23 @@
-"""Reshape and transpose. Both mostly regroup parts; cells move only when a dimension is split or merged."""
+"""Reshape and transpose. Both mostly regroup parts."""
 
 import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from tf2rank.hir import sizes
-from tf2rank.hir.axes import Axis, Dim, Part, parts_of
-from tf2rank.hir.builders.layout import as_computed, regrouped, require_small
+from tf2rank.hir import scalars, sizes
+from tf2rank.hir.assumptions import are_equally_long, assume
+from tf2rank.hir.axes import Axis, Dim, Loop, Part, blocks_of, length_of, loop_of, parts_of
+from tf2rank.hir.builders.broadcasting import axes_for
+from tf2rank.hir.builders.layout import as_computed, opened, require_small, settled, with_variables
+from tf2rank.hir.builders.pairing import along
+from tf2rank.hir.builders.regrouping import with_parts
+from tf2rank.hir.folds import alone
+from tf2rank.hir.nodes import Var
 from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.sizes import Length
+from tf2rank.hir.rewriting import simplify
+from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand
+from tf2rank.ir.nodes import Number
 
 
 def axis_number(axis: int, rank: int) -> int:
@@ -40,16 +48,28 @@ def expand_dims(value: Operand, axis: int) -> Operand:
 
 def resolved_shape(shape: Sequence[Length], old: Sequence[Length]) -> list[Length]:
     """The shape with its -1 worked out."""
+    shape = list(map(sizes.current, shape))
     total, given = sizes.product(old), sizes.product(length for length in shape if length != -1)
     missing = sizes.divide(total, given) if -1 in shape else None
-    if missing is None and (-1 in shape or total != given):
-        if isinstance(total, sizes.Size) and not isinstance(given, sizes.Size):
+    if missing is None and (-1 in shape or not _are_as_many(old, shape)):
+        if isinstance(total, sizes.Size) and (-1 in shape or not isinstance(given, sizes.Size)):
             raise CrossRow(f"reshapes {list(old)} to {list(shape)}, which holds for some batch sizes only")
         raise Refusal(f"it cannot reshape {list(old)} to {list(shape)}. Check the shapes given with --shape.")
     return [missing if length == -1 and missing is not None else length for length in shape]
 
 
+def _are_as_many(old: Sequence[Length], new: Sequence[Length]) -> bool:
+    old, new = list(old), list(new)
+    for length in list(old):
+        if length in new:
+            old.remove(length)
+            new.remove(length)
+    return are_equally_long(sizes.product(old), sizes.product(new))
+
+
 def reshape(value: Operand, shape: Sequence[Length]) -> Operand:
+    if isinstance(value, Computed) and -1 in shape:
+        value = _in_groups(value, sizes.product(length for length in shape if length != -1))
     lengths = resolved_shape(shape, value.shape)
     if isinstance(value, Known):
         fixed = [length for length in lengths if isinstance(length, int)]
@@ -60,32 +80,64 @@ def reshape(value: Operand, shape: Sequence[Length]) -> Operand:
     if tuple(lengths) == value.shape:
         return value
     parts = parts_of(value.axes)
-    axes = group_parts(parts, lengths)
-    if axes is None:
-        axes = group_parts(_merged(parts), lengths)
-    if axes is None:
-        raise CrossRow(f"reshapes {list(value.shape)} to {lengths}, which mixes cells of different rows")
-    return with_parts(value, axes)
+    for candidate in (parts, _merged(parts)):
+        if (axes := _grouped(candidate, lengths)) is not None:
+            return with_parts(value, axes)
+    return _cell_by_cell(value, lengths)
 
 
-def group_parts(parts: Sequence[Part], lengths: Sequence[Length]) -> list[Axis] | None:
+def _in_groups(value: Computed, given: Length) -> Computed:
+    """A list that is cut into pieces of a fixed size is taken to have whole ones, and a list for each row to be full."""
+    total, last = sizes.product(value.shape), parts_of(value.axes)[-1:]
+    if sizes.divide(total, given) is not None or not last or not isinstance(loop := last[0], Loop) or loop.is_over_rows:
+        return value
+    size = sizes.terms_of(given)[-1][1] if given != 0 else 0
+    if size < 2 or (own := alone(loop.count)) is None:
+        return value
+    groups = simplify(scalars.integer("floor_div", own, size))
+    assume(scalars.integer("equal", node_of(linear(groups) * size), own), f"a list's length is no multiple of {size}")
+    outer, inner = Loop(Var(), scalars.integer("floor_div", loop.count, size)), loop_of(size)
+    axes = tuple(
+        tuple(new for part in axis for new in ((outer, inner) if part is loop else (part,))) for axis in value.axes
+    )
+    position = node_of(linear(outer.var) * size + linear(inner.var))
+    return as_computed(settled(Computed(simplify(value.node, None, {loop.var: position}), axes, value.dtype)))
+
+
+def _cell_by_cell(value: Computed, lengths: list[Length]) -> Operand:
+    """The axes that stay are left alone. Each cell of the others is found by its number."""
+    shape, most = value.shape, min(value.rank, len(lengths))
+    first = next((n for n in range(most) if shape[n] != lengths[n]), most)
+    kept = next((n for n in range(most - first) if shape[-1 - n] != lengths[-1 - n]), most - first)
+    before, after = value.axes[:first], value.axes[value.rank - kept :]
+    flat = Computed(value.node, (tuple(parts_of(value.axes[first : value.rank - kept])), *before, *after), value.dtype)
+    template = Computed(Number(0), axes_for(lengths[first : len(lengths) - kept]), value.dtype)
+    for axis in range(template.rank):
+        template = opened(template, axis)
+    clashes = {
+        part.var: Var()
+        for part in parts_of(template.axes)
+        if part in parts_of(before + after) and isinstance(part, Loop)
+    }
+    axes = with_variables(template, clashes).axes  # type: ignore[arg-type]
+    return settled(Computed(along(flat, 0, tuple(parts_of(axes))).node, (*before, *axes, *after), value.dtype))
+
+
+def _grouped(parts: Sequence[Part], lengths: Sequence[Length]) -> list[Axis] | None:
     """Deal the parts out to axes of these lengths, splitting dimensions where needed. Split ones have no name yet."""
-    remaining = list(reversed(parts))
+    remaining = list(reversed(blocks_of(parts)))
     axes: list[Axis] = []
     for length in lengths:
         axis: list[Part] = []
         needed = length
         while remaining and needed != 1:
-            part = remaining.pop()
-            if (quotient := sizes.divide(needed, part.length)) is not None:
-                axis.append(part)
+            size = length_of(block := remaining.pop())
+            if (quotient := 1 if needed == size else sizes.divide(needed, size)) is not None:
+                axis += block
                 needed = quotient
-            elif needed == 0 and part.length == 0:
-                axis.append(part)
-                needed = 1
-            elif isinstance(part, Dim) and isinstance(needed, int) and part.length % needed == 0:
+            elif isinstance(block[0], Dim) and isinstance(needed, int) and needed and block[0].length % needed == 0:
                 axis.append(Dim("", needed))
-                remaining.append(Dim("", part.length // needed))
+                remaining.append((Dim("", block[0].length // needed),))
                 needed = 1
             else:
                 return None
@@ -101,42 +153,3 @@ def _merged(parts: Sequence[Part]) -> list[Part]:
         members = list(run)
         merged += [Dim("", math.prod(dim.length for dim in members if isinstance(dim, Dim)))] if is_dim else members
     return merged
-
-
-def _runs(parts: Sequence[Part]) -> list[list[Dim]]:
-    """The dimensions before, between and after the other parts."""
-    runs: list[list[Dim]] = [[]]
-    for part in parts:
-        if isinstance(part, Dim):
-            runs[-1].append(part)
-        else:
-            runs.append([])
-    return runs
-
-
-def with_parts(value: Computed, axes: Sequence[Axis]) -> Computed:
-    """The same cells under axes whose runs of dimensions are cut differently. The names in `axes` do not matter."""
-    node, found = value.node, list[Dim]()
-    pending = _runs(parts_of(value.axes))
-    for wanted in _runs(parts_of(axes)):
-        old, lengths = pending.pop(0), [dim.length for dim in wanted]
-        while old:
-            old_count, new_count = _shortest_equal_start([dim.length for dim in old], lengths)
-            group, old = old[:old_count], old[old_count:]
-            if (old_count, new_count) != (1, 1):
-                every = (*found, *group, *old, *(dim for run in pending for dim in run))
-                node, group = regrouped(Computed(node, (every,), value.dtype), group, lengths[:new_count])
-            found += group
-            lengths = lengths[new_count:]
-    dims = iter(found)
-    return Computed(node, tuple(tuple(next(dims) if isinstance(p, Dim) else p for p in a) for a in axes), value.dtype)
-
-
-def _shortest_equal_start(left: list[int], right: list[int]) -> tuple[int, int]:
-    """How many lengths of each list it takes until their products meet."""
-    if 0 in left:
-        return len(left), len(right)
-    left_count = right_count = 1
-    while (ahead := math.prod(left[:left_count]) - math.prod(right[:right_count])) != 0:
-        left_count, right_count = left_count + (ahead < 0), right_count + (ahead > 0)
-    return left_count, right_count

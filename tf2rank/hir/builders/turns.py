@@ -8,7 +8,7 @@ from tf2rank.ir import build
 
 def with_first_names(value: Operand) -> Operand:
     """Each turn starts from the same dimension names, so that all turns can share their weights."""
-    if not isinstance(value, Computed) or value.filler is not None or value.node.type.mapped:
+    if not isinstance(value, Computed):
         return value
     names = dict(zip(sorted(dims_of(value.axes)), build.dimension_names(), strict=False))
     hidden = set(value.node.type.names).difference(names)

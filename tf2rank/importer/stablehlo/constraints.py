@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2rank.hir.values import FLOATS, INTEGERS, numpy_dtype
+from tf2rank.hir.dtypes import FLOATS, INTEGERS, numpy_dtype
 from tf2rank.importer.stablehlo.module import DamagedModule, Operation, Region, Type, Variable
 from tf2rank.importer.stablehlo.terms import Body, postorder
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tf2rank.hir.builders.functions import truth_of
+from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.hir.refusal import Problem
-from tf2rank.hir.values import FLOATS, INTEGERS, Known
+from tf2rank.hir.values import Known
 from tf2rank.importer.stablehlo.constraints import are_index_lists, is_body_of, is_comparator, require
 from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.module import Type

@@ -8,9 +8,9 @@ from typing import Protocol
 from tf2rank.hir.builders.functions import truth_of
 from tf2rank.hir.builders.integers import Integers
 from tf2rank.hir.builders.layout import settled
-from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.sizes import Undecidable
-from tf2rank.hir.values import Computed, Failed, Known, Operand, Value, cell_of
+from tf2rank.hir.dtypes import cell_of
+from tf2rank.hir.refusal import Problem, Refusal, Undecidable
+from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.stablehlo import ops  # noqa: F401  # fills the registry
 from tf2rank.importer.stablehlo.idioms import recognised
 from tf2rank.importer.stablehlo.module import Type

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tf2rank.hir.values import FLOATS, INTEGERS
+from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.importer.stablehlo.patterns import (
     aggregator_of,
     canonicalised,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2rank.hir.values import FLOATS, INTEGERS
+from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.importer.stablehlo.terms import Body, Term, Terms, postorder
 
 BROADCASTS = ("broadcast_in_dim", "dynamic_broadcast_in_dim")

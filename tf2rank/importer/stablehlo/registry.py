@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tf2rank.hir.builders.integers import Integers
-from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import Length, Undecidable
+from tf2rank.hir.refusal import Refusal, Undecidable
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand
 from tf2rank.importer.stablehlo.tensors import Tensor
 from tf2rank.importer.stablehlo.terms import Body, Term

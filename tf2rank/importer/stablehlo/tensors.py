@@ -78,7 +78,7 @@ class Tensor:
         length = self.shape[axis]
         if (start, stop, stride) == (0, length, 1):
             return self
-        count = sizes.decide("subtract", stop, start)
+        count = stop - start
         if not isinstance(start, int) or not isinstance(stop, int):
             if stride == 1 and self.cells.shape[axis] == 1:
                 return Plain(self.cells, replaced(self.shape, axis, count))

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tf2rank.hir.values import Failed, Operand, numpy_dtype
+from tf2rank.hir.dtypes import numpy_dtype
+from tf2rank.hir.values import Failed, Operand
 from tf2rank.importer.stablehlo.module import Type
 from tf2rank.importer.stablehlo.tensors import Tensor
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tf2rank.encoding.interface import Feature
-from tf2rank.limits import MAX_EXAMPLES
 
 RecordKey: TypeAlias = tuple[str | None, str, str]  # the input that holds the records, the part of a record, the key
 
@@ -21,9 +20,3 @@ class Assumptions:
 
     # The ops whose result has several readers, so that TensorFlow's optimiser leaves them whole.
     shared_ops: frozenset[str] = frozenset()
-
-    # The least and the most examples in the batch's longest list of them.
-    list_widths: tuple[int, int] = (1, MAX_EXAMPLES)
-
-    # Whether to put a stand-in in the place of what a list is filled up with, to see what else an output reads.
-    hides_repeats: bool = False

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tf2rank.encoding.interface import Interface
 from tf2rank.errors import Error, ExpressionError
+from tf2rank.hir import assumptions
+from tf2rank.hir.memo import Tables, current_tables
 from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.values import DEAD, Failed, Guarded, Value
-from tf2rank.importer.tensorflow.assembly import Assembly
+from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Value
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints
+from tf2rank.importer.tensorflow.example_lists import real_examples, with_padding
 from tf2rank.importer.tensorflow.feeding import feed
 from tf2rank.importer.tensorflow.lazy import force
 from tf2rank.importer.tensorflow.rows import RowAxes
@@ -20,6 +23,8 @@ from tf2rank.importer.tensorflow.unsupported import STATEFUL
 from tf2rank.importer.tensorflow.walker import Frame
 from tf2rank.ir.nodes import originating_in
 from tf2rank.ir.program import Program
+from tf2rank.lowering.assembly import Assembly, Check
+from tf2rank.lowering.causes import Unlowerable
 from tf2rank.savedmodel import TensorRef
 
 
@@ -27,11 +32,12 @@ from tf2rank.savedmodel import TensorRef
 class Attempt:
     context: Context
     values: dict[str, Value]  # of the outputs
+    memos: Tables  # what was worked out about their nodes
     problems: list[Problem] = field(default_factory=list)
     result: tuple[Program, Interface] | None = None
 
 
-def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes, max_list_length: int) -> Attempt:
+def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes) -> Attempt:
     top = Frame(context, context.saved.graph)
     for source in endpoints.sources:
         feed(context, source, row_axes)
@@ -41,26 +47,31 @@ def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes, ma
     _run_effects(context)
 
     needs: dict[Problem, list[str]] = {}
-    assembly = Assembly(context, max_list_length)
+    assembly = _assembly(context)
     for sink in endpoints.sinks:
         for problem in _add_output(assembly, sink.name, sink.location, values[sink.name]):
             needs.setdefault(problem, []).append(sink.name)
     for resource, (path, op) in context.written.items():
         if resource in read:
             needs.setdefault(Problem(path, op, STATEFUL), list(values))
-    attempt = Attempt(context, values)
+    attempt = Attempt(context, values, current_tables())
     if not needs:
+        assumed = [Check(message, holds, limit) for holds, (message, limit) in assumptions.checks().items()]
         try:
-            attempt.result = assembly.finish(context.checks)
+            program, interface = assembly.finish(context.checks + assumed, context.inputs, context.features)
+            attempt.result = program, with_padding(interface, context, values)
         except Refusal as refusal:
-            assembly.expansion.problems.append(Problem(endpoints.sinks[0].location.path, "", str(refusal)))
-        needs = {problem: list(values) for problem in assembly.expansion.problems}
+            needs = {Problem(endpoints.sinks[0].location.path, "", str(refusal)): list(values)}
     ops = {path: op for path, op, _ in context.trace} if needs else {}
     attempt.problems = [
         problem._replace(op=problem.op or ops.get(problem.node, "?"), needed_by=tuple(outputs))
         for problem, outputs in needs.items()
     ]
     return attempt
+
+
+def _assembly(context: Context) -> Assembly:
+    return Assembly(context.max_list_length, real_examples(context))
 
 
 def _initialise(top: Frame) -> None:
@@ -91,34 +102,30 @@ def _tensor_at(top: Frame, location: Location) -> Value:
 def _add_output(assembly: Assembly, name: str, location: Location, value: Value) -> list[Problem]:
     if isinstance(value, Failed):
         return value.problems()
-    problems = assembly.expansion.problems
     try:
-        if value is DEAD or isinstance(value, Guarded):
-            raise Refusal("it lies in a branch that is not always taken. Pick a tensor behind the branches' Merge.")
         with originating_in(location.path):
-            assembly.add_output(name, value)
+            _add_tensor(assembly, name, value)
+    except Unlowerable as error:
+        return [problem._replace(node=problem.node or location.path) for problem in error.problems]
     except ExpressionError:
         raise
     except Error as error:
-        problems.append(Problem(location.path, location.node.op, str(error)))
-    found, problems[:] = list(problems), []
-    return found
+        return [Problem(location.path, location.node.op, str(error))]
+    return []
 
 
-def assemble_all(context: Context, values: Mapping[str, Value], max_list_length: int) -> tuple[Program, Interface]:
+def _add_tensor(assembly: Assembly, name: str, value: Value) -> None:
+    if value is DEAD or isinstance(value, Guarded):
+        raise Refusal("it lies in a branch that is not always taken. Pick a tensor behind the branches' Merge.")
+    if not isinstance(value, Known | Computed):
+        raise Refusal(f"it is {value.description}, and an output must be a tensor. Pick others with --output.")
+    assembly.add_output(name, value)
+
+
+def assemble_all(context: Context, values: Mapping[str, Value]) -> tuple[Program, Interface]:
     """A Program with those of the values as outputs that can be."""
-    usable = {}
-    trial = Assembly(context, max_list_length)
+    assembly = _assembly(context)
     for name, value in values.items():
-        try:
-            trial.add_output(name, value)
-        except Error:
-            continue
-        if trial.expansion.problems:
-            trial = Assembly(context, max_list_length)
-        else:
-            usable[name] = value
-    assembly = Assembly(context, max_list_length)
-    for name, value in usable.items():
-        assembly.add_output(name, value)
-    return assembly.finish({})
+        with suppress(Error):
+            _add_tensor(assembly, name, value)
+    return assembly.finish([], context.inputs, context.features)

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 
 from tf2rank.encoding import interface
 from tf2rank.encoding.interface import Feature, SignatureInput
-from tf2rank.hir.axes import Axis, RowPart, dims_of
+from tf2rank.hir.axes import Axis, dims_of, row_loops
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import plain_axes, require_small
+from tf2rank.hir.builders.ragged import Lists
+from tf2rank.hir.dtypes import cell_of
+from tf2rank.hir.nodes import Var
 from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.values import Computed, Failed, Value, cell_of, known
-from tf2rank.importer.tensorflow import ops
+from tf2rank.hir.values import Computed, Failed, Value, known
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Source
-from tf2rank.importer.tensorflow.rows import RowAxes
-from tf2rank.importer.tensorflow.sparse import ragged_components, sparse_components
+from tf2rank.importer.tensorflow.rows import RowAxes, RowPart
+from tf2rank.importer.tensorflow.sparse import sparse_parts
 from tf2rank.ir.nodes import Number, Side, originating_in
 from tf2rank.ir.tensor import Array
 
@@ -21,6 +23,8 @@ from tf2rank.ir.tensor import Array
 def feed(context: Context, source: Source, row_axes: RowAxes) -> None:
     rows = row_axes.by_input[source.name]
     every_part = {part for parts in row_axes.by_input.values() for part in parts.values()}
+
+    row_loops().update({part.loop.var: part.loop for part in every_part})
 
     # What is the same for a whole batch, or for a whole list of documents, can only come with the query.
     side = context.side_of(source.name) if len(rows) == len(every_part) else Side.QUERY
@@ -48,7 +52,7 @@ def _axes(source: Source, rows: Mapping[int, RowPart], shape: tuple[int | None, 
         )
     sizes = [1 if axis in rows or size is None else size for axis, size in enumerate(shape)]
     require_small(sizes)
-    return tuple((rows[axis],) if axis in rows else parts for axis, parts in enumerate(plain_axes(sizes)))
+    return tuple((rows[axis].loop,) if axis in rows else parts for axis, parts in enumerate(plain_axes(sizes)))
 
 
 def _fixed(context: Context, source: Source, value: Array, rows: Mapping[int, RowPart]) -> Value:
@@ -70,13 +74,15 @@ def _dense(context: Context, source: Source, rows: Mapping[int, RowPart], side: 
     cells = tuple(size for size in declared if isinstance(size, int))
     if 0 in cells:
         raise Refusal("it has no cells. Export the model without it.")
-    return Computed(
-        context.add_feature(Feature(source.name, source.dtype, cells, side), dims_of(axes)), axes, source.dtype
-    )
+    node = context.add_feature(Feature(source.name, source.dtype, cells, side), dims_of(axes), _variables(rows))
+    return Computed(node, axes, source.dtype)
+
+
+def _variables(rows: Mapping[int, RowPart]) -> list[Var]:
+    return [part.loop.var for part in sorted(rows.values(), key=lambda part: part.name)]
 
 
 def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
-    ops.load()  # basic ops have special cases for lists
     item_shape = (source.shape or ())[len(rows) + 1 :]
     parts = tuple(rows.values())
     is_usual = len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
@@ -88,8 +94,10 @@ def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side:
     context.inputs[source.name] = SignatureInput(
         source.name, source.dtype, names, composite=source.composite, parts=source.parts
     )
-    items = context.add_feature(Feature(source.name, source.dtype, cells, side, is_list=True), dims_of(item_axes))
-    row_axes = tuple((part,) for part in parts)
-    if source.composite == "sparse":
-        return sparse_components(items, row_axes)
-    return ragged_components(items, row_axes[0], item_axes)
+    feature = Feature(source.name, source.dtype, cells, side, is_list=True)
+    items = context.add_feature(feature, dims_of(item_axes), _variables(rows))
+    lists = Lists.of(items, tuple(part.loop for part in parts), source.dtype, item_axes)
+    if source.composite == "ragged":
+        return [lists.values, lists.splits()]
+    context.sparse_inputs[items] = source.name
+    return sparse_parts(lists, [(part.loop,) for part in parts])

@@ -1,13 +1,13 @@
-"""TensorFlow's lists of tensors, and the counter of a loop over the rows."""
+"""TensorFlow's lists of tensors, and the variants in which it passes ragged tensors to loops."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tf2rank.hir.axes import RowPart
+from tf2rank.hir.axes import Axis, Loop, length_of
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Operand, Value
+from tf2rank.hir.values import Computed, Operand, Value
 
 # None stands for a length, or for a whole shape, that is left open.
 PartialShape: TypeAlias = tuple[Length | None, ...] | None
@@ -36,35 +36,32 @@ class TensorList(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class RowList(Value):
-    """A list with an element for each row. `element` is the row's own, and so has no axis for these rows."""
+class Boxed(Value):
+    """A ragged tensor for each cell of `outer`, which is one axis or none. Its parts read that axis's variables."""
 
-    description = "a list with a tensor for each row of the batch"
+    description = "a ragged tensor in a variant"
+    dtype = "variant"
 
-    rows: RowPart
-    element: Operand | None
+    outer: tuple[Axis, ...]
+    lengths: tuple[Computed, ...]  # of the rows, on each ragged level
+    values: Computed
+
+    @property
+    def shape(self) -> tuple[Length, ...]:
+        return tuple(map(length_of, self.outer))
+
+
+@dataclass(frozen=True, eq=False)
+class OpenList(Value):
+    """A list with an element for each row, or for each position of a list. The element reads the loop's variable."""
+
+    description = "a list of tensors that has no fixed length"
+
+    loop: Loop
+    element: Operand | Boxed | None
     dtype: str
     element_shape: PartialShape = None
 
-    # While a loop fills it, only the own row's element is sure to be up to date.
-    is_being_filled: bool = False
-    origin: object = None  # the same in all lists that come of this one by writes
-
-
-@dataclass(frozen=True, eq=False)
-class Turn(Value):
-    """The counter of a loop that takes one turn for each row: the row's number, plus an offset."""
-
-    description = "the row's place in the batch"
-
-    rows: RowPart | None  # None until the loop's condition has told
-    offset: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class RowsLeft(Value):
-    """The condition that a `Turn` is less than the number of rows."""
-
-    description = "a test of the row's place in the batch"
-
-    rows: RowPart
+    # While a loop fills it: the turn's own position, of which alone the element is sure to be up to date.
+    own_position: Length | None = None
+    is_written: bool = False  # `element` is then that of this position

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from tf2rank.encoding.interface import Feature, Interface
 from tf2rank.errors import ConversionError, Error
-from tf2rank.hir.builders.last_bit import noting_respellings
+from tf2rank.hir.memo import one_import
 from tf2rank.hir.refusal import Unconvertible
 from tf2rank.hir.values import Computed
 from tf2rank.importer.request import Request
@@ -15,7 +15,6 @@ from tf2rank.importer.tensorflow.assumptions import Assumptions, record_key
 from tf2rank.importer.tensorflow.attempt import Attempt, assemble_all, attempt_import
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints, find_endpoints
-from tf2rank.importer.tensorflow.example_lists import MASKS_FIXED_LISTS, for_lists_of_any_length, masks_fixed_lists
 from tf2rank.importer.tensorflow.readings import competing_readings
 from tf2rank.importer.tensorflow.rows import RowAxes, guesses
 from tf2rank.importer.tensorflow.validation import BugWarning, blaming_the_right_party, with_true_causes
@@ -52,24 +51,18 @@ def import_model(saved: SavedModel, request: Request) -> Imported:
 
     def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
         context = Context(saved, frozenset(request.query), assumed, request.max_list_length)
-        with blaming_the_right_party(context), noting_respellings():
-            return attempt_import(context, endpoints, row_axes, request.max_list_length)
+        with blaming_the_right_party(context), one_import():
+            return attempt_import(context, endpoints, row_axes)
 
     row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=Assumptions()))
     if not attempt.problems and (revised := _revised(attempt)):
         attempt = run(row_axes, revised)
     context = attempt.context
     if attempt.problems or attempt.result is None:
-        if masks_fixed_lists(attempt):
-            raise ConversionError(MASKS_FIXED_LISTS)
         raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, context))
     _require_known_query(request, context)
     program, interface = attempt.result
-    if context.has_example_lists:
-        interface = for_lists_of_any_length(attempt, partial(run, row_axes))
-    return Imported(
-        program, interface, endpoints, partial(_inner_tensors, context, request), _one_for_each_key(context)
-    )
+    return Imported(program, interface, endpoints, partial(_inner_tensors, attempt), _one_for_each_key(context))
 
 
 def _revised(attempt: Attempt) -> Assumptions | None:
@@ -129,12 +122,13 @@ def _require_known_query(request: Request, context: Context) -> None:
         raise ConversionError(f"--query names {unknown[0]!r}, which is no input or feature. There are: {choices}.")
 
 
-def _inner_tensors(context: Context, request: Request) -> tuple[Program, Interface]:
+def _inner_tensors(attempt: Attempt) -> tuple[Program, Interface]:
     values = {
         f"{path}:{index}": value
-        for path, _, outputs in context.trace
+        for path, _, outputs in attempt.context.trace
         for index, value in enumerate(outputs)
         if isinstance(value, Computed) and value.node.side != Side.CONSTANT
     }
-    program, interface = assemble_all(context, values, request.max_list_length)
+    with one_import(attempt.memos):
+        program, interface = assemble_all(attempt.context, values)
     return _unsealed(program), interface

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from tf2rank.hir.builders.last_bit import to_last_bit
-from tf2rank.hir.values import FLOATS, known
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.values import known
 from tf2rank.ir import build
 from tf2rank.ir.nodes import BINARY_FUNCTIONS, COMPARISONS, UNARY_FUNCTIONS, Call, Node, Number
 

@@ -16,8 +16,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
-from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import Undecidable
+from tf2rank.hir.refusal import Refusal, Undecidable
 from tf2rank.hir.values import Value
 
 ENTRY_POINT_GROUP = "tf2rank.plugins"

@@ -8,8 +8,8 @@ import numpy as np
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Feature, Step
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.scalars import constant_step
 from tf2rank.importer.tensorflow.assumptions import RecordKey, record_key
-from tf2rank.lowering.recover import constant_step
 
 
 def is_same_reading(left: Feature, right: Feature) -> bool:

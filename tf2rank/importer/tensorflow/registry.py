@@ -7,14 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from tf2rank.hir.builders.conditions import in_every_cell
-from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.sizes import Length, Undecidable
+from tf2rank.hir import scalars
+from tf2rank.hir.builders.layout import as_lengths
+from tf2rank.hir.builders.reduction import in_every_cell
+from tf2rank.hir.nodes import reads_batch
+from tf2rank.hir.refusal import Problem, Refusal, Undecidable
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.tensorflow import plugins
 from tf2rank.importer.tensorflow.lazy import Lazy, Work, force
-from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number
+from tf2rank.ir.program import Limit
 from tf2rank.ir.tensor import Array
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ class Op:
         """An input that is an ordinary tensor."""
         value = self.inputs[index]
         if not isinstance(value, Known | Computed):
-            raise Refusal(f"its input {index} is {value.description}, which is supported only in the usual places.")
+            raise Refusal(f"its input {index} is {value.description}, where it needs a tensor.")
         return value
 
     @property
@@ -68,11 +71,13 @@ class Op:
         return [int(item) for item in self.array(index).flat]
 
     def lengths(self, index: int) -> list[Length]:
-        """A shape, which may have the size of the batch in it."""
-        return list(self._known(index).array.ravel().tolist())
+        """A shape, which may have the size of the batch or the length of a list in it."""
+        return list(as_lengths(self[index]).array.ravel().tolist())
 
     def _known(self, index: int) -> Known:
         value = self[index]
+        if isinstance(value, Computed) and reads_batch(value.node):
+            raise Undecidable
         if not isinstance(value, Known):
             raise Refusal(
                 f"its input {index} depends on the model's inputs, but Vespa needs sizes and axes to be fixed. "
@@ -102,23 +107,15 @@ class Op:
         """A refusal of one output only."""
         return Failed(Problem(self.path, self.type, reason))
 
-    def check(self, condition: Operand, message: str, only_for: Node | None = None) -> None:
-        """Have Python raise, as TensorFlow does, for a row in which any cell of the condition is false.
+    def check(self, condition: Operand, message: str, limit: Limit | None = None) -> None:
+        """Have Python raise, as TensorFlow does, for a row in which any cell of the condition is false."""
+        if self.guard is None or not isinstance(self.guard, Number) or self.guard.value:
+            self.require(in_every_cell(condition, self.guard), message, limit)
 
-        With `only_for`, the check is dropped unless Vespa ends up computing that node.
-        """
-        self.require(in_every_cell(condition), message, only_for)
-
-    def require(self, condition: Node, message: str, only_for: Node | None = None) -> None:
-        """As `check`, for a scalar node."""
-        never_runs = isinstance(self.guard, Number) and not self.guard.value
-        if never_runs or (isinstance(condition, Number) and condition.value):
-            return
-        holds = condition if self.guard is None else build.where(self.guard, condition, 1)
-        if only_for is None:
-            self.frame.context.add_check(f"node {self.path!r}: {message}", holds)
-        else:
-            self.frame.context.checks_of_nodes.append((only_for, f"node {self.path!r}: {message}", holds))
+    def require(self, holds: Node, message: str, limit: Limit | None = None) -> None:
+        """As `check`, for a scalar node, in all rows."""
+        if not scalars.is_true(holds):
+            self.frame.context.add_check(f"node {self.path!r}: {message}", holds, limit)
 
 
 Lowering: TypeAlias = Callable[[Op], Outputs]
@@ -208,8 +205,6 @@ def _run_control(op: Op) -> list[Value] | Value:
 def _lower_built_in(op: Op) -> Outputs:
     if (outputs := lower_specially(op)) is not None:
         return outputs
-    if op.type not in LOWERINGS:
-        raise Refusal("it is supported only on the sparse and ragged tensors that features come as.")
     return LOWERINGS[op.type](op)
 
 

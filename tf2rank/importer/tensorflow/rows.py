@@ -6,9 +6,27 @@ fixed size. Such an axis is only a guess until an import shows that nothing mixe
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
-from tf2rank.hir.axes import BATCH, RowPart
+from tf2rank.hir import axes
+from tf2rank.hir.axes import Loop
 from tf2rank.importer.tensorflow.endpoints import Endpoints, Source
+from tf2rank.ir.nodes import Number
+
+
+@dataclass(frozen=True)
+class RowPart:
+    name: Literal["batch", "list"]
+    fixed_length: int | None = None
+
+    @cached_property
+    def loop(self) -> Loop:
+        loop = axes.BATCH if self.name == "batch" else axes.EXAMPLES
+        return loop if self.fixed_length is None else Loop(loop.var, Number(self.fixed_length))
+
+
+BATCH = RowPart("batch")
 
 
 @dataclass(frozen=True)
@@ -23,14 +41,14 @@ def guesses(endpoints: Endpoints, query: Collection[str]) -> Iterator[RowAxes]:
     """The ways to read the inputs, boldest first. The last has only the batch."""
     shapes = {source.name: _row_shape(source) for source in endpoints.sources}
     open_axes = {name: [axis for axis, size in enumerate(shape) if size is None] for name, shape in shapes.items()}
-    batch = {name: dict.fromkeys(axes[:1], BATCH) for name, axes in open_axes.items()}
+    batch = {name: dict.fromkeys(found[:1], BATCH) for name, found in open_axes.items()}
 
-    def with_part(part: RowPart, axes: Mapping[str, int], is_doubtful: bool) -> RowAxes:
+    def with_part(part: RowPart, along: Mapping[str, int], is_doubtful: bool) -> RowAxes:
         return RowAxes(
-            {name: batch[name] | ({axes[name]: part} if name in axes else {}) for name in shapes}, is_doubtful
+            {name: batch[name] | ({along[name]: part} if name in along else {}) for name in shapes}, is_doubtful
         )
 
-    if second := {name: axes[1] for name, axes in open_axes.items() if len(axes) > 1}:
+    if second := {name: found[1] for name, found in open_axes.items() if len(found) > 1}:
         for length in _output_lengths(endpoints, 1):
             yield with_part(RowPart("list", length), second, is_doubtful=False)
         yield with_part(RowPart("list"), second, is_doubtful=False)

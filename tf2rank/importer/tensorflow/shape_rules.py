@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from tf2rank.hir.dtypes import numpy_dtype
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Computed, Known, numpy_dtype
+from tf2rank.hir.values import Computed, Known
 from tf2rank.importer.tensorflow.registry import Op
 
 # The rank of each input in turn: a number, a span, "N+" for at least N, or "_" for any.

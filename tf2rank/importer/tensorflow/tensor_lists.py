@@ -3,27 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tf2rank.hir.axes import RowPart
-from tf2rank.hir.builders.broadcasting import axes_for, broadcast_to, require_each_row_part_once
-from tf2rank.hir.builders.layout import as_computed, settled
+from tf2rank.hir.axes import loop_of, loops_of, node_in, parts_of
+from tf2rank.hir.builders.broadcasting import broadcast_to
+from tf2rank.hir.builders.layout import as_computed, settled, with_variables
 from tf2rank.hir.builders.movement import stack, take
+from tf2rank.hir.builders.pairing import along
+from tf2rank.hir.nodes import Var
 from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.sizes import Length
+from tf2rank.hir.sizes import Length, node_of
 from tf2rank.hir.values import Computed, Operand, known
-from tf2rank.importer.tensorflow.list_values import Item, PartialShape, RowList, TensorList, Unstacked
+from tf2rank.importer.tensorflow.list_values import Boxed, Item, OpenList, PartialShape, TensorList, Unstacked
+from tf2rank.ir.nodes import Node
 from tf2rank.limits import MAX_LIST_ITEMS
-
-
-def rows_counted_by(length: Length) -> RowPart:
-    (axis,) = axes_for([length])
-    if len(axis) != 1 and isinstance(axis[0], RowPart):
-        raise Refusal("it steps through the batch merged with another axis. Loop over each of the two by itself.")
-    if not isinstance(axis[0], RowPart):
-        raise Refusal(
-            "it steps through a list whose length differs from batch to batch, and Vespa has no loops. "
-            "Pad or cut the list to a fixed length, or give one with --shape."
-        )
-    return axis[0]
 
 
 def unset_items(count: int) -> tuple[Item, ...]:
@@ -32,26 +23,44 @@ def unset_items(count: int) -> tuple[Item, ...]:
     return (None,) * count
 
 
-def reserved(length: Length, dtype: str, shape: PartialShape, can_grow: bool = False) -> TensorList | RowList:
+def reserved(length: Length, dtype: str, shape: PartialShape, can_grow: bool = False) -> TensorList | OpenList:
     if isinstance(length, int):
         return TensorList(unset_items(length), dtype, shape, can_grow)
-    return RowList(rows_counted_by(length), None, dtype, shape)
+    return OpenList(loop_of(length), None, dtype, shape)
 
 
-def unstacked(value: Operand) -> TensorList | RowList:
+def unstacked(value: Operand | Boxed) -> TensorList | OpenList:
+    if isinstance(value, Boxed):
+        (loop,) = loops_of(value.outer)
+        return OpenList(loop, replace(value, outer=()), value.dtype)
     empty = reserved(value.shape[0], value.dtype, value.shape[1:])
-    if isinstance(empty, RowList):
-        return replace(empty, element=own_row(value))
+    if isinstance(empty, OpenList):
+        tensor = along(as_computed(value), 0, (empty.loop,))
+        return replace(empty, element=Computed(tensor.node, tensor.axes[1:], tensor.dtype))
     return replace(empty, items=tuple(Unstacked(value, position) for position in range(len(empty.items))))
 
 
-def own_row(value: Operand) -> Computed:
-    """What a row sees of a tensor whose first axis is that of the rows."""
-    tensor = as_computed(value)
-    filler = tensor.filler
-    if isinstance(filler, Computed) and filler.rank == tensor.rank:
-        filler = Computed(filler.node, filler.axes[1:], filler.dtype)
-    return Computed(tensor.node, tensor.axes[1:], tensor.dtype, filler)
+def at_turn(element: Operand | Boxed, var: Var, turn: Node) -> Operand | Boxed:
+    if isinstance(element, Boxed):
+        *lengths, values = (with_variables(part, {var: turn}) for part in (*element.lengths, element.values))
+        return Boxed(element.outer, tuple(lengths), values)
+    return element if turn is var else settled(with_variables(as_computed(element), {var: turn}))
+
+
+def element_at(tensors: OpenList, position: Length, hint: PartialShape = None) -> Operand | Boxed:
+    if tensors.own_position not in (None, position):
+        raise half_filled(tensors)
+    if tensors.element is None:
+        return zeros(element_shape(tensors, hint), tensors.dtype)
+    return tensors.element if tensors.is_written else at_turn(tensors.element, tensors.loop.var, node_of(position))
+
+
+def half_filled(tensors: OpenList) -> Refusal:
+    if tensors.loop.is_over_rows:
+        return CrossRow("uses what a loop over the batch has made of other rows")
+    return Refusal(
+        "it uses a list that a loop is filling at another position than the turn's. Carry that value instead."
+    )
 
 
 def zeros(shape: Sequence[Length], dtype: str) -> Operand:
@@ -69,7 +78,7 @@ def merged_shape(*shapes: PartialShape) -> PartialShape:
     return tuple(next((size for size in sizes if size is not None), None) for sizes in zip(*given, strict=True))
 
 
-def element_shape(tensors: TensorList | RowList, hint: PartialShape = None) -> list[Length]:
+def element_shape(tensors: TensorList | OpenList, hint: PartialShape = None) -> list[Length]:
     """The shape of an element that was never set. What the list leaves open, its other elements tell."""
     items = tensors.items if isinstance(tensors, TensorList) else ()
     other = next((item for item in items if item is not None), None)
@@ -115,22 +124,27 @@ def gathered(tensors: TensorList, positions: Sequence[int], hint: PartialShape =
     return stack([read(tensors, position, hint) for position in positions], 0)
 
 
-def stacked(tensors: TensorList | RowList, hint: PartialShape = None) -> Operand:
+def stacked(tensors: TensorList | OpenList, hint: PartialShape = None) -> Operand | Boxed:
     if isinstance(tensors, TensorList):
         return gathered(tensors, range(len(tensors.items)), hint)
-    if tensors.is_being_filled:
-        raise CrossRow("reads what a loop over the batch has made of other rows")
-    element = as_computed(own_element(tensors, hint))
-    axes = ((tensors.rows,), *element.axes)
-    require_each_row_part_once(axes)
-    filler = element.filler
-    if isinstance(filler, Computed):
-        filler = Computed(filler.node, ((), *filler.axes), filler.dtype)
-    return Computed(element.node, axes, element.dtype, filler)
+    element = whole_element(tensors, hint)
+    if isinstance(element, Boxed):
+        return replace(element, outer=((tensors.loop,),))
+    if any(tensors.loop.var.is_in(node_in(part)) for part in parts_of(element.axes)):
+        raise Refusal(
+            "it stacks tensors whose shapes differ from turn to turn. Pad them to one shape, or make them ragged."
+        )
+    if tensors.loop in parts_of(element.axes):
+        raise CrossRow("pairs every row with every other")
+    return settled(Computed(element.node, ((tensors.loop,), *element.axes), element.dtype))
 
 
-def own_element(tensors: RowList, hint: PartialShape = None) -> Operand:
-    return zeros(element_shape(tensors, hint), tensors.dtype) if tensors.element is None else tensors.element
+def whole_element(tensors: OpenList, hint: PartialShape = None) -> Computed | Boxed:
+    """For every turn of the list's loop."""
+    if tensors.own_position is not None:
+        raise half_filled(tensors)
+    element = tensors.element or zeros(element_shape(tensors, hint), tensors.dtype)
+    return element if isinstance(element, Boxed) else as_computed(element)
 
 
 def combined(left: TensorList, right: TensorList, combine: Callable[[Operand, Operand], Operand]) -> TensorList:

@@ -7,16 +7,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
-from tf2rank.hir.axes import Entries, Positions, parts_of
-from tf2rank.hir.builders.layout import as_computed, settled
+from tf2rank.hir import scalars
+from tf2rank.hir.builders.layout import settled
 from tf2rank.hir.refusal import Problem
-from tf2rank.hir.sizes import Undecidable
-from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Value, filler_of, known
+from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Value, known
 from tf2rank.importer.tensorflow import ops, plugins
 from tf2rank.importer.tensorflow.budget import OverBudget
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
-from tf2rank.importer.tensorflow.list_pairs import require_equal_lengths
 from tf2rank.importer.tensorflow.registry import (
     CONTROL_LOWERINGS,
     LOWERINGS,
@@ -28,16 +26,11 @@ from tf2rank.importer.tensorflow.registry import (
     lower_specially,
     plugin_for,
 )
+from tf2rank.importer.tensorflow.sparse import note_positions_read
 from tf2rank.importer.tensorflow.unsupported import why_unsupported
-from tf2rank.ir import build
-from tf2rank.ir.nodes import Node, Number, originating_in
+from tf2rank.ir.nodes import Node, originating_in
 from tf2rank.savedmodel import Body, GraphNode, TensorRef
 from tf2rank.savedmodel.graph import writes_variable
-
-_DEPENDS_ON_SIZE = (
-    "it depends on the size of the batch or of a padded list, so one row's score depends on the other rows. "
-    "Remove that size from the model's arithmetic."
-)
 
 
 class NodeOutputs(Value):
@@ -162,8 +155,7 @@ _READS_SWITCH_STATE = frozenset({"Merge", "RefMerge", "Exit", "LoopCond"})
 
 def guarded_by(guard: Node | None, conditions: Iterable[tuple[Node, bool]]) -> Node | None:
     for condition, truth in conditions:
-        holds = condition if truth else build.call("==", condition, 0)
-        guard = holds if guard is None else guard * holds
+        guard = scalars.all_of(guard or scalars.TRUE, condition if truth else scalars.negated(condition))
     return guard
 
 
@@ -181,11 +173,11 @@ def with_conditions(value: Value, conditions: tuple[tuple[Node, bool], ...]) -> 
     return Guarded(value, conditions)
 
 
-def failure(op: Op, error: Error | Undecidable) -> Failed:
+def failure(op: Op, error: Error) -> Failed:
     """What a lowering's exception means for the node."""
     if isinstance(error, SetupError | OverBudget | ExpressionError):  # no fault of this one node's
         raise error
-    return Failed(Problem(op.path, op.type, _DEPENDS_ON_SIZE if isinstance(error, Undecidable) else str(error)))
+    return Failed(Problem(op.path, op.type, str(error)))
 
 
 def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
@@ -197,7 +189,7 @@ def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
                 needed = work.send(answer)  # type: ignore[arg-type]  # None starts a generator
         except StopIteration as finished:
             return _listed(finished.value)
-        except (Error, Undecidable) as error:
+        except Error as error:
             return [failure(op, error)]
         except Exception as error:
             error.add_note(_while_lowering(op))
@@ -221,12 +213,10 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
                 return [Failed(None, failures)] if outputs is None else _listed(outputs)
             values = [settled(value) if isinstance(value, Computed) else value for value in _listed(lowering(op))]
             op.frame.context.budget.add_outputs(op.path, op.inputs, values)
-            if not all(isinstance(value, Failed) for value in values):
-                require_equal_lengths(op)
-            values = _with_fillers(op, values, lowering)
+            note_positions_read(op.frame.context, op.type, op.inputs, values)
             op.frame.context.grappler.note(op, values)
             return values
-    except (Error, Undecidable) as error:
+    except Error as error:
         return [Failed(None, failures) if failures else failure(op, error)]
     except Exception as error:
         error.add_note(_while_lowering(op))
@@ -235,36 +225,3 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
 
 def _while_lowering(op: Op) -> str:
     return f"while lowering node {op.path!r} (op {op.type!r})"
-
-
-def _is_padded(value: Value) -> bool:
-    parts = parts_of(value.axes) if isinstance(value, Computed) else []
-    return any(isinstance(part, Positions) or (isinstance(part, Entries) and part.filled is not None) for part in parts)
-
-
-def _with_fillers(op: Op, values: list[Value], lowering: Lowering) -> list[Value]:
-    """What an op does to a list's items, it does to the padding too: so run it again on that."""
-    fillers = [value.filler if isinstance(value, Computed) else None for value in op.inputs]
-    lacking = [isinstance(value, Computed) and value.filler is None and _is_padded(value) for value in values]
-    if op.type in ("Tile", "BroadcastTo") and any(lacking) and not any(map(_is_padded, op.inputs)):
-        return [replace(value, filler=value) if isinstance(value, Computed) else value for value in values]
-    if not any(fillers) or not any(lacking):
-        return values
-    unknown = op.failure("what it gives for the padding of a list is not known. Mask the padding before it.")
-    inputs = [
-        (filler_of(value) or unknown) if isinstance(value, Computed) and _is_padded(value) else value
-        for value in op.inputs
-    ]
-    results: Sequence[Value] = [value for value in inputs if isinstance(value, Failed)][:1] * len(values)
-    try:
-        # No check applies, as a row may have no padding.
-        results = results or _listed(lowering(replace(op, inputs=inputs, guard=Number(0))))
-    except (Error, Undecidable) as error:
-        results = [failure(op, error)] * len(values)
-    results = [as_computed(result) if isinstance(result, Known) else result for result in results]
-    return [
-        replace(value, filler=settled(result) if isinstance(result, Computed) else result)
-        if lacks and isinstance(value, Computed)
-        else value
-        for value, result, lacks in zip(values, results, lacking, strict=True)
-    ]

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tf2rank.hir import sizes
 from tf2rank.hir.builders import elementwise, functions
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.functions import apply, comes_before, logical_and, logical_not, logical_or
+from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.values import FLOATS, INTEGERS, Computed, Known, Operand, known
+from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.importer.stablehlo.patterns import ORDERS
 from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Op
 from tf2rank.importer.stablehlo.tensors import Counting, Pieces, Plain, Shape, Tensor
@@ -78,11 +78,8 @@ def _always(counting: Counting, relation: str, other: Tensor) -> bool | None:
     """What the comparison gives for every count, if that is the same."""
     if not isinstance(other, Plain) or not isinstance(limit := other.cells, Known) or limit.array.size != 1:
         return None
-    try:
-        ends = [known(end, limit.dtype) for end in (0, sizes.add(counting.shape[counting.axis], -1))]
-        first, last = (functions.truth_of(elementwise.compare(relation, end, limit)) for end in ends)
-    except sizes.Undecidable:
-        return None
+    ends = [known(end, limit.dtype) for end in (0, counting.shape[counting.axis] - 1)]
+    first, last = (functions.truth_of(elementwise.compare(relation, end, limit)) for end in ends)
     return first if first == last else None
 
 

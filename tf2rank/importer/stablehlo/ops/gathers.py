@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from tf2rank.hir import sizes
 from tf2rank.hir.builders import gathering
 from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import merge_axes, take
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.indexing import Windows, rearranged, single_start
@@ -34,7 +34,7 @@ def dynamic_slice(op: Op) -> Tensor:
 
 
 def clamped(start: Length, size: Length, length: Length) -> Length:
-    return sizes.decide("minimum", sizes.decide("maximum", start, 0), sizes.decide("subtract", length, size))
+    return calculate("minimum", calculate("maximum", start, 0), length - size)
 
 
 def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) -> Tensor:
@@ -49,7 +49,7 @@ def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) ->
         start = single_start(windows.starts[axis]) if axis in windows.starts else 0
         if start is not None:
             start = clamped(start, size, operand.shape[axis])
-            operand = operand.sliced(axis, start, sizes.add(start, size))
+            operand = operand.sliced(axis, start, start + size)
         elif operand.cells.shape[axis] == 1:
             operand = Plain(operand.cells, replaced(operand.shape, axis, size))
         else:

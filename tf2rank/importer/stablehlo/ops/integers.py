@@ -3,15 +3,16 @@
 import numpy as np
 
 from tf2rank.hir.builders import functions
-from tf2rank.hir.builders.bitwise import bitwise, count_leading_zeros, count_ones, width_of
+from tf2rank.hir.builders.bitwise import bitwise, count_leading_zeros, count_ones
 from tf2rank.hir.builders.elementwise import compare, select
 from tf2rank.hir.builders.functions import logical_and, logical_not, logical_or
 from tf2rank.hir.builders.integers import span_of_dtype
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims
-from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import Undecidable
-from tf2rank.hir.values import INTEGERS, Known, Operand, known
+from tf2rank.hir.dtypes import INTEGERS
+from tf2rank.hir.refusal import Refusal, Undecidable
+from tf2rank.hir.values import Known, Operand, known
+from tf2rank.hir.wrapping import width_of
 from tf2rank.importer.stablehlo.ops.cellwise import cellwise
 from tf2rank.importer.stablehlo.registry import CELLWISE, Op, lowers
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor

@@ -89,13 +89,13 @@ def convolution(op: Op) -> Operand:
 
     groups, filters, depth = term["batch_group_count"], weights.length(-1, "slides"), weights.shape[-2]
     rows = sizes.divide(spread.shape[0], groups)
-    if rows is None or filters % groups or sizes.multiply(depth, term["feature_group_count"]) != spread.shape[-1]:
+    if rows is None or filters % groups or depth * term["feature_group_count"] != spread.shape[-1]:
         raise Refusal(
             f"its kernel {list(kernel.shape)} does not fit {list(images.shape)}. Check the shapes in --shape."
         )
     results = [
         _convolved(
-            spread.sliced(0, sizes.multiply(rows, group), sizes.multiply(rows, group + 1)).full,
+            spread.sliced(0, rows * group, rows * (group + 1)).full,
             weights.sliced(weights.rank - 1, filters // groups * group, filters // groups * (group + 1)).full,
             slides,
         )

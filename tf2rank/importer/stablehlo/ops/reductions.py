@@ -6,13 +6,15 @@ from functools import partial
 from tf2rank.hir import sizes
 from tf2rank.hir.builders import elementwise
 from tf2rank.hir.builders.casting import cast
-from tf2rank.hir.builders.folds import folded
+from tf2rank.hir.builders.combining import folded
 from tf2rank.hir.builders.functions import apply, sorting_keys, without_nan
 from tf2rank.hir.builders.movement import merge_axes
 from tf2rank.hir.builders.ordering import position_of_extreme
-from tf2rank.hir.builders.reduction import neutral, reduce
+from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import move_axis, transpose
-from tf2rank.hir.values import FLOATS, Known, Operand, known
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.folds import neutral
+from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.cellwise import converted
 from tf2rank.importer.stablehlo.patterns import aggregator_of, comparison, parameter_of
 from tf2rank.importer.stablehlo.registry import Op, Outputs, lowers

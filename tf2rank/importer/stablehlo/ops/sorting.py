@@ -15,8 +15,9 @@ from tf2rank.hir.builders.movement import take
 from tf2rank.hir.builders.ordering import positions_of_largest
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, move_axis, reshape
+from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import FLOATS, Known, Operand, known
+from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.patterns import canonicalised, parameter_of
 from tf2rank.importer.stablehlo.registry import Op, lowers
 from tf2rank.importer.stablehlo.tensors import Counting, Picks, Tensor, fixed

@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from tf2rank.hir.builders.combining import folded, running_totals
 from tf2rank.hir.builders.elementwise import compare, select
-from tf2rank.hir.builders.folds import folded, running_totals
 from tf2rank.hir.builders.functions import logical_and, logical_or
 from tf2rank.hir.builders.layout import require_small
 from tf2rank.hir.builders.movement import merge_axes, take
-from tf2rank.hir.builders.reduction import neutral
 from tf2rank.hir.builders.reshaping import move_axis
 from tf2rank.hir.builders.windows import Slide, slide
-from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import Length, Undecidable
+from tf2rank.hir.folds import neutral
+from tf2rank.hir.refusal import Refusal, Undecidable
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Operand, known
 from tf2rank.importer.stablehlo.ops.indexing import Windows
 from tf2rank.importer.stablehlo.ops.movement import padded

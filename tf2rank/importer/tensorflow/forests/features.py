@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tf2rank.encoding.interface import POSITION
-from tf2rank.hir.axes import Axis, Entries
-from tf2rank.hir.builders.elementwise import both, compare, elementwise, select
-from tf2rank.hir.builders.gathering import one_hot
+from tf2rank.hir.axes import Axis
+from tf2rank.hir.builders import ragged
+from tf2rank.hir.builders.casting import cast
+from tf2rank.hir.builders.elementwise import add, both, compare, select, subtract
+from tf2rank.hir.builders.gathering import gather, one_hot
 from tf2rank.hir.builders.last_bit import to_last_bit
-from tf2rank.hir.builders.layout import as_computed, require_small
-from tf2rank.hir.builders.movement import take
+from tf2rank.hir.builders.layout import as_computed, full, require_small
+from tf2rank.hir.builders.movement import sliced, take
+from tf2rank.hir.builders.ragged import Lists
+from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Computed, Operand, known
 from tf2rank.importer.tensorflow.forests.files import Forest
-from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number, Slice
-from tf2rank.lowering.sums import sum_over
 
 # The types of column.
 NUMERICAL, CATEGORICAL, CATEGORICAL_SET, BOOLEAN, DISCRETIZED = 1, 4, 5, 7, 9
@@ -36,8 +37,11 @@ class Bag:
 
 
 class Features:
-    def __init__(self, forest: Forest, matrices: Sequence[Operand], sets: Sequence[Computed]) -> None:
-        """`matrices` hold the numerical, the boolean and the categorical features, each as [rows, features]."""
+    def __init__(self, forest: Forest, matrices: Sequence[Operand], sets: Sequence[Operand]) -> None:
+        """`matrices` hold the numerical, the boolean and the categorical features, each as [rows, features].
+
+        `sets` is a ragged [rows, features, items]: its values, the splits of the items and those of the features.
+        """
         self._forest, self._matrices, self._sets = forest, matrices, sets
         self._places: dict[int, tuple[int, int]] = {}
         widths = [0, 0, 0, 0]
@@ -47,11 +51,11 @@ class Features:
                 raise Refusal(f"the feature {column.name!r} has a type that the op does not take. Train without it.")
             self._places[index] = matrix, widths[matrix]
             widths[matrix] += 1
-        given = [*(matrix.shape[1] for matrix in matrices), len(sets)]
+        given = [*(matrix.shape[1] for matrix in matrices), widths[3]]
         if given != widths:
             raise Refusal(f"it passes {given} features of each type to a forest that takes {widths}. Export it again.")
         rows = [as_computed(matrix).axes[0] for matrix in matrices if matrix.shape[1]]
-        rows += [_entries(items).places[0] for items in sets]
+        rows += [self._set(0).outer] if widths[3] else []
         self.rows: Axis = rows[0] if rows else ()
 
     def __contains__(self, index: int) -> bool:
@@ -71,24 +75,23 @@ class Features:
             )
         return to_last_bit(node, value.dtype)
 
+    def _set(self, place: int) -> Lists:
+        values, inner, outer = self._sets
+        lists = add(cast(sliced(outer, 0, None, -1), "int64"), known(place, "int64"))
+        starts, ends = (gather(inner, as_computed(add(lists, known(step, "int64"))), 0) for step in (0, 1))
+        return ragged.lists_at(values, starts, subtract(ends, starts))
+
     def bag(self, index: int) -> Bag:
-        items = self._sets[self._places[index][1]]
+        lists = self._set(self._places[index][1])
         depth = self._forest.columns[index].categorical.number_of_unique_values - MISSING
         require_small([depth])
-        ids = as_computed(self._within_dictionary(index, items))
-        places = elementwise(lambda a, b: a - b, ids, known(MISSING, ids.dtype), exact="subtract")
-        counts = sum_over(one_hot(as_computed(places), depth, "float32").node, _entries(items).slots, None, "float")
-        return Bag(counts, build.call("==", Slice(ids.node, {POSITION: "0"}), MISSING))
+        ids = self._within_dictionary(index, Computed(lists.item, (lists.outer, (lists.loop,)), lists.dtype))
+        counts = reduce(one_hot(as_computed(subtract(ids, known(MISSING, ids.dtype))), depth, "float32"), "sum", [1])
+        is_first = compare("==", Computed(lists.loop.var, ((lists.loop,),), "int64"), known(0, "int64"))
+        is_missing = reduce(both(is_first, compare("==", ids, known(MISSING, ids.dtype))), "max", [1])
+        return Bag(full(as_computed(counts)), as_computed(is_missing).node)
 
     def _within_dictionary(self, index: int, ids: Operand) -> Operand:
         count = min(self._forest.columns[index].categorical.number_of_unique_values, 2**31 - 1)
         is_known = both(compare(">=", ids, known(MISSING, ids.dtype)), compare("<", ids, known(count, ids.dtype)))
         return select(is_known, ids, known(0, ids.dtype))
-
-
-def _entries(items: Computed) -> Entries:
-    entries = items.axes[0][0] if items.rank == 1 and len(items.axes[0]) == 1 else None
-    is_plain = isinstance(entries, Entries) and entries.mask is None and entries.filled is None
-    if not isinstance(entries, Entries) or not is_plain or items.node.type.names != (POSITION,):
-        raise Refusal("a categorical set must be a ragged input or a split text. Export it in one of those forms.")
-    return entries

@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tf2rank.hir.builders.turns import with_first_names
-from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
+from tf2rank.hir.nodes import reads_batch
+from tf2rank.hir.proofs import scope_of
+from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.values import Computed, Failed, Known, Value
+from tf2rank.importer.tensorflow.choices import either, is_same, truth_of
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
-from tf2rank.importer.tensorflow.loops.batch_tests import BatchTest, Span, are_equal, bare
 from tf2rank.importer.tensorflow.loops.forms import Loop
-from tf2rank.importer.tensorflow.loops.over_positions import over_positions
-from tf2rank.importer.tensorflow.loops.over_rows import over_rows
-from tf2rank.importer.tensorflow.ops.branches import either, truth_of
+from tf2rank.importer.tensorflow.loops.tracing import traced
 from tf2rank.importer.tensorflow.registry import Op, Outputs
 from tf2rank.importer.tensorflow.walker import attempt, guarded_by
-from tf2rank.ir.nodes import Call, Node, Number
 from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
 
 
@@ -26,8 +25,7 @@ class _Turn(NamedTuple):
 
     before: Sequence[Value]
     after: Sequence[Value]
-    runs_if: Operand | None  # the row's own condition
-    skipped_within: Span | None  # what holds for every row, if the batch has ended the loop by now
+    runs_if: Computed
 
 
 def unrolled(op: Op, loop: Loop, start: Sequence[Value]) -> Work[Sequence[Value]]:
@@ -35,28 +33,19 @@ def unrolled(op: Op, loop: Loop, start: Sequence[Value]) -> Work[Sequence[Value]
     context, values, guard = op.frame.context, start, op.guard
     effects: list[Value] = []
     uncertain: list[_Turn] = []
-    span: Span | None = None
     for number in range(MAX_LOOP_ITERATIONS + 1):
         test = loop.condition(str(number), values, guard)
         condition = yield test.results[0]
         effects += test.effects
-        runs_if = None
-        if isinstance(condition, BatchTest) and not condition.outcome:
-            span = condition.implies if span is None else span.or_else(condition.implies)
-            if span is None:
-                return [Failed(None, (condition,))]
-            guard = guarded_by(op.guard, [(span.holds(), False)])
-        elif isinstance(condition, Failed):
-            by_row = (yield from over_rows(op, loop, start)) if number <= 1 else None
-            by_row = by_row or ((yield from over_positions(op, loop, start)) if number == 0 else None)
-            return by_row or [Failed(None, (condition,))]
-        elif isinstance(truth := truth_of(condition), Known):
-            if not truth.array:
-                break
-        elif _is_never_true(truth.node):
+        if isinstance(condition, Failed):
+            return [Failed(None, (condition,))]
+        truth = truth_of(condition)
+        if isinstance(truth, Known) and not truth.array:
             break
-        else:
-            runs_if, guard = truth, guarded_by(guard, [(truth.node, True)])
+        if isinstance(truth, Computed):
+            if number <= 1 and not uncertain and (finals := (yield from traced(op, loop, start))) is not None:
+                return finals
+            guard = guarded_by(op.guard if reads_batch(truth.node) else guard, [(truth.node, True)])
 
         context.turns += 1
         if context.turns > MAX_LOOP_ITERATIONS:
@@ -69,22 +58,10 @@ def unrolled(op: Op, loop: Loop, start: Sequence[Value]) -> Work[Sequence[Value]
         before = [_with_first_names(op, value) for value in values]
         values, body_effects = loop.body(str(number), before, guard)
         effects += body_effects
-        if runs_if is not None or span is not None:
-            uncertain.append(_Turn(before, values, runs_if, span))
+        if isinstance(truth, Computed):
+            uncertain.append(_Turn(before, values, truth))
     context.effects.extend(effects)
     return [_final(op, uncertain, index, value) for index, value in enumerate(values)] if uncertain else values
-
-
-def _is_never_true(condition: Node) -> bool:
-    """`counter < maximum and ...` is a product, of which one factor is known."""
-    factors = [condition]
-    while factors:
-        factor = bare(factors.pop())
-        if isinstance(factor, Number) and not factor.value:
-            return True
-        if isinstance(factor, Call) and factor.function == "*":
-            factors += factor.operands
-    return False
 
 
 def _with_first_names(op: Op, value: Value) -> Value:
@@ -98,17 +75,16 @@ def _with_first_names(op: Op, value: Value) -> Value:
 
 def _final(op: Op, turns: Sequence[_Turn], index: int, last: Value) -> Lazy:
     def work() -> Work[Outputs]:
-        result = yield last
+        result, later = (yield last), None
+        is_unconditional = True
         for turn in reversed(turns):
             if isinstance(result, Failed):
                 break
-            before = yield turn.before[index]
-            if turn.skipped_within and not are_equal(before, (yield turn.after[index]), turn.skipped_within):
-                raise CrossRow(
-                    "runs for as long as the batch's longest sequence, and goes on changing a result for shorter ones"
-                )
-            if turn.runs_if is not None:
-                result = either(turn.runs_if, result, before)
+            before, stopped = (yield turn.before[index]), scope_of().assuming(turn.runs_if.node, False)
+            # A masked step hands its state on. Once no row needs it, and so no later one, it may as well run.
+            is_unconditional &= reads_batch(turn.runs_if.node) and (later is None or stopped.decide(later) is False)
+            is_unconditional = is_unconditional and is_same(before, (yield turn.after[index]), stopped)
+            result, later = result if is_unconditional else either(turn.runs_if, result, before), turn.runs_if.node
         return result
 
     def start() -> Work[Value]:

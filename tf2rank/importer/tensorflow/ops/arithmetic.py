@@ -4,14 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tf2rank.hir import sizes
-from tf2rank.hir.builders import casting, formulas
-from tf2rank.hir.builders.broadcasting import common_shape
+from tf2rank.hir.builders import formulas
 from tf2rank.hir.builders.elementwise import (
     add,
     compare,
     elementwise,
-    floor_mod,
     maximum,
     minimum,
     multiply,
@@ -20,8 +17,9 @@ from tf2rank.hir.builders.elementwise import (
 )
 from tf2rank.hir.builders.last_bit import to_last_bit
 from tf2rank.hir.builders.reshaping import reshape
-from tf2rank.hir.refusal import Problem
-from tf2rank.hir.values import FLOATS, Bounded, Known, Operand, Value, known
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.nodes import loop_names
+from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
 from tf2rank.ir.build import call, cellwise, where
@@ -35,18 +33,8 @@ def binary(op: Op) -> Value:
     if op[0].dtype == "string":
         joined: Value = op.run("StringJoin", op[0], op[1], separator=b"")
         return joined
-    try:
-        result = _BINARY[op.type](op[0], op[1])
-    except sizes.Undecidable:
-        return of_batch_size(op, op[0].dtype)
+    result = _BINARY[op.type](op[0], op[1])
     return result if op.type in ("Maximum", "Minimum") else kept_exact(op, result)
-
-
-def of_batch_size(op: Op, dtype: str) -> Value:
-    """A number that depends on the batch's size. Its range may be all that matters."""
-    reason = "it computes with the size of the batch or of a padded list, so one row's score depends on the other rows."
-    shape = common_shape(*(np.shape(getattr(value, "array", 0)) for value in op.inputs))
-    return Bounded(Problem(op.path, op.type, reason), template=known(np.zeros(shape), dtype))
 
 
 def _zero_where(is_zero: Node, value: Node) -> Node:
@@ -100,8 +88,8 @@ def power(op: Op) -> Value:
 
 _DIVISIONS: dict[str, tuple[Callable[[Node, Node, str], Node], str]] = {
     "FloorDiv": (lambda x, y, dtype: call("floor", to_last_bit(x / y, dtype)), "floor_div"),
-    "FloorMod": (lambda x, y, dtype: floor_mod(to_last_bit(x, dtype), to_last_bit(y, dtype)), "floor_mod"),
-    "TruncateDiv": (lambda x, y, dtype: casting.truncated(to_last_bit(x / y, dtype)), "truncate_div"),
+    "FloorMod": (lambda x, y, dtype: formulas.floor_mod(to_last_bit(x, dtype), to_last_bit(y, dtype)), "floor_mod"),
+    "TruncateDiv": (lambda x, y, dtype: formulas.truncated(to_last_bit(x / y, dtype)), "truncate_div"),
     "TruncateMod": (lambda x, y, dtype: to_last_bit(x, dtype) % to_last_bit(y, dtype), "truncate_mod"),
 }
 _OTHER_NAMES = {"Div": "TruncateDiv", "RealDiv": "TruncateDiv", "Mod": "TruncateMod"}
@@ -116,7 +104,7 @@ def divide(op: Op) -> Value:
     if dtype not in FLOATS:
         is_usable = compare("!=", divisor, known(0, dtype))
         op.check(is_usable, "an integer is divided by zero")
-        if op.guard is not None:  # the encoder divides even where the branch is not taken
+        if isinstance(is_usable, Computed) and (op.guard or loop_names(is_usable.node)):  # the encoder divides anyway
             divisor = select(is_usable, divisor, known(1, dtype))
     function, exact = _DIVISIONS[_OTHER_NAMES.get(op.type, op.type)]
     result = elementwise(lambda x, y: function(x, y, dtype), op[0], divisor, exact=exact)

@@ -1,24 +1,23 @@
 """The ops of the BoostedTrees estimators. TensorFlow Transform used their bucketing too."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
-from tf2rank.hir.axes import has_rows
 from tf2rank.hir.builders.layout import as_computed
-from tf2rank.hir.builders.movement import take
-from tf2rank.hir.refusal import CrossRow, Problem, Refusal
-from tf2rank.hir.values import Computed, Failed, Known, Operand, Resource, Value, known
+from tf2rank.hir.builders.movement import fixed_length, take
+from tf2rank.hir.builders.reduction import reduce
+from tf2rank.hir.nodes import reads_batch
+from tf2rank.hir.refusal import CrossRow, Refusal
+from tf2rank.hir.sizes import linear
+from tf2rank.hir.values import Known, Operand, Resource, Value, known
 from tf2rank.importer.tensorflow.lazy import Work
 from tf2rank.importer.tensorflow.ops.forests import side_by_side
 from tf2rank.importer.tensorflow.ops.state import resource
-from tf2rank.importer.tensorflow.registry import Op, Outputs, controls, lowers, lowers_on
-from tf2rank.importer.tensorflow.sparse import is_length
-from tf2rank.ir.nodes import Node, Side
+from tf2rank.importer.tensorflow.registry import Op, Outputs, controls, lowers
+from tf2rank.ir.nodes import Node, Number
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.walk import structure
 
 
 @controls("BoostedTreesEnsembleResourceHandleOp", "BoostedTreesQuantileStreamResourceHandleOp")
@@ -73,46 +72,16 @@ def _buckets(op: Op, values: Operand, boundaries: Array) -> Value:
 @lowers("BoostedTreesBucketize")
 def bucketize(op: Op) -> Outputs:
     count = op.attrs["num_features"]
-    return [_buckets(op, op[number], op.array(count + number)) for number in range(count)]
+    return [_buckets(op, op[number], _boundaries(op, op[number], count + number)) for number in range(count)]
 
 
-@dataclass(frozen=True, eq=False)
-class _WithBatchMax(Failed):
-    """Constants among which infinity stands for a node's greatest value in the batch.
-
-    TensorFlow Transform appends that to its boundaries. No value lies above it, so it changes no row's bucket.
-    """
-
-    constants: Known = field(kw_only=True)
-    of: Node = field(kw_only=True)
-
-
-@lowers_on(Computed, "Max")
-def batch_max(op: Op) -> Value | None:
-    values = op.inputs[0]
-    if not isinstance(values, Computed) or values.dtype != "float32" or values.rank != 1 or op.attrs["keep_dims"]:
-        return None
-    if not has_rows(values.axes[0]) or not isinstance(op.inputs[1], Known) or not op.integers(1):
-        return None
-    if values.node.side == Side.CONSTANT or is_length(values):
-        return None  # a constant, or the longest list, is known better than that
-    problem = Problem(op.path, op.type, str(CrossRow("reduces across the batch")))
-    return _WithBatchMax(problem, constants=known(np.inf, "float32"), of=values.node)
-
-
-@lowers_on(_WithBatchMax, "Pack", "ConcatV2", "Unpack")
-def rearranged(op: Op) -> Outputs | None:
-    first, *others = (value for value in op.inputs if not isinstance(value, Known))
-    if others or not isinstance(first, _WithBatchMax):
-        return None
-    results = op.run(op.type, *(first.constants if value is first else value for value in op.inputs), **op.attrs)
-    return [replace(first, constants=result) for result in (results if isinstance(results, list) else [results])]
-
-
-@lowers_on(_WithBatchMax, "BoostedTreesBucketize")
-def bucketize_up_to_batch_max(op: Op) -> Value | None:
-    match op.inputs:
-        case [Computed() as values, _WithBatchMax() as boundaries]:
-            if structure([values.node]) == structure([boundaries.of]):
-                return _buckets(op, values, boundaries.constants.array)
-    return None
+def _boundaries(op: Op, values: Operand, index: int) -> Array:
+    """TensorFlow Transform appends the batch's greatest value. No value lies above it, so it acts as infinity."""
+    given = op[index]
+    if isinstance(given, Known) or not reads_batch(given.node):
+        return op.array(index)
+    greatest = linear(as_computed(reduce(values, "max", range(values.rank), keeps_nan=True)).node)
+    cells = [as_computed(take(given, 0, place)).node for place in range(fixed_length(given, 0, "reads boundaries"))]
+    if not all(isinstance(cell, Number) or linear(cell) == greatest for cell in cells):
+        raise CrossRow("takes its boundaries from the batch")
+    return np.array([getattr(cell, "value", np.inf) for cell in cells], np.float32)

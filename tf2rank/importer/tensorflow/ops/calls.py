@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from tf2rank.hir.dtypes import cell_of, unquantized
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import Bounded, Computed, Known, Value, cell_of, known, unquantized
+from tf2rank.hir.values import Computed, Known, Value, known
 from tf2rank.importer.tensorflow.lazy import Work
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls, lowers
 
@@ -67,12 +68,10 @@ def call(op: Op) -> Work[Sequence[Value]]:
 
 @controls("Assert")
 def assertion(op: Op) -> Work[Outputs]:
-    """Vespa cannot raise, but Python can. An assertion about more than one row at a time is left out."""
+    """Vespa cannot raise, but Python can. Of an assertion about the batch, it keeps what that says of each row."""
     condition = yield op.inputs[0]
     if isinstance(condition, Known | Computed):
         op.check(condition, "the model's assertion fails")
-    elif isinstance(condition, Bounded) and condition.every_row is not None:
-        op.require(condition.every_row, "the model's assertion fails")
     return []
 
 

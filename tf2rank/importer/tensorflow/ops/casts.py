@@ -8,8 +8,9 @@ from tf2rank.hir.builders import casting, formulas
 from tf2rank.hir.builders.elementwise import elementwise
 from tf2rank.hir.builders.last_bit import to_last_bit
 from tf2rank.hir.builders.special_functions import float_bits
+from tf2rank.hir.dtypes import FLOATS, INTEGERS, unquantized
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import FLOATS, INTEGERS, Known, Value, known, unquantized
+from tf2rank.hir.values import Known, Value, known
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
 from tf2rank.ir.build import call, cellwise

@@ -97,7 +97,7 @@ def transposed_convolution(op: Op) -> Value:
 def _spread_out(value: Operand, axis: int, stride: int) -> Operand:
     """With stride - 1 zeros behind each cell along the axis."""
     spaced = pad(expand_dims(value, axis + 1), axis + 1, 0, stride - 1, known(0, value.dtype))
-    return reshape(spaced, [*value.shape[:axis], sizes.multiply(value.shape[axis], stride), *value.shape[axis + 1 :]])
+    return reshape(spaced, [*value.shape[:axis], value.shape[axis] * stride, *value.shape[axis + 1 :]])
 
 
 @lowers("ExtractImagePatches", "ExtractVolumePatches")

@@ -1,7 +1,6 @@
 """Importing this registers every family of ops beyond the basic ones."""
 
 from tf2rank.importer.tensorflow.ops import (  # noqa: F401
-    batch_extremes,
     bits,
     blocks,
     boosted_trees,

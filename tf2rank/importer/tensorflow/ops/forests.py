@@ -17,7 +17,6 @@ from tf2rank.importer.tensorflow.ops.state import resource
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls
 from tf2rank.ir.nodes import Node
 from tf2rank.passes.trees import seal_trees
-from tf2rank.savedmodel import TensorRef
 
 if TYPE_CHECKING:
     from tf2rank.importer.tensorflow.forests.files import Forest
@@ -64,26 +63,6 @@ def _read(op: Op, files: ForestFiles) -> Work[Forest]:
     return read_forest(saved, f"{folder.relative_to(assets)}/{prefix}" if assets in folder.parents else prefix)
 
 
-def _set_sources(op: Op) -> list[Value]:
-    """The items of each categorical set. Exporters stack the ragged tensors, which interleaves their rows."""
-    nodes = op.frame.body.nodes
-
-    def past_identities(tensor: TensorRef) -> TensorRef:
-        for _ in range(len(nodes)):
-            if tensor.node not in nodes or nodes[tensor.node].op != "Identity":
-                break
-            tensor = nodes[tensor.node].inputs[0]
-        return tensor
-
-    values = past_identities(nodes[op.path.removeprefix(op.frame.prefix)].inputs[_SET_VALUES])
-    gather = nodes.get(values.node)
-    if gather is not None and gather.op == "RaggedGather":
-        joined = nodes.get(past_identities(gather.inputs[-2]).node)
-        if joined is not None and joined.op == "ConcatV2":
-            return list(map(op.frame.tensor, joined.inputs[:-1]))
-    return [op.inputs[_SET_VALUES]]
-
-
 @controls("SimpleMLInferenceOp", "SimpleMLInferenceOpWithHandle", "SimpleMLInferenceLeafIndexOpWithHandle")
 def inference(op: Op) -> Work[Outputs]:
     from tf2rank.importer.tensorflow.forests import predictions
@@ -93,7 +72,7 @@ def inference(op: Op) -> Work[Outputs]:
     from tf2rank.importer.tensorflow.forests.trees import Tree
 
     inputs = [(yield from _model(op, _HANDLE))]
-    for value in (*op.inputs[:_SET_VALUES], *_set_sources(op)):
+    for value in op.inputs[:_HANDLE]:
         inputs.append((yield value))
     if failures := tuple(value for value in inputs if isinstance(value, Failed)):
         return Failed(None, failures)
@@ -103,8 +82,7 @@ def inference(op: Op) -> Work[Outputs]:
     forest = yield from _read(op, files)
 
     operands = replace(op, inputs=inputs[1:]).operands
-    sets = [items for items in operands[_SET_VALUES:] if isinstance(items, Computed)]
-    features = Features(forest, operands[:_SET_VALUES], sets)
+    features = Features(forest, operands[:_SET_VALUES], operands[_SET_VALUES:])
     engine = engine_of(forest, allows_fast=not files.gives_leaves)
     conditions = Conditions(forest, features, engine)
     trees = [Tree(nodes, conditions) for nodes in forest.trees]

@@ -74,7 +74,7 @@ def concat_offsets(op: Op) -> Outputs:
     offsets, start = [], sizes.product([0])
     for shape in shapes:
         offsets.append(known([start if place == axis else 0 for place in range(len(shape))], op[1].dtype))
-        start = sizes.add(start, shape[axis])
+        start = start + shape[axis]
     return offsets
 
 

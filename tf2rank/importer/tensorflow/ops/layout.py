@@ -3,6 +3,7 @@
 import numpy as np
 
 from tf2rank.hir import sizes
+from tf2rank.hir.assumptions import are_equally_long
 from tf2rank.hir.builders import movement, reshaping
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import as_computed, settled
@@ -25,8 +26,13 @@ def expand_dims(op: Op) -> Value:
 def squeeze(op: Op) -> Value:
     shape = op[0].shape
     named = [reshaping.axis_number(axis, len(shape)) for axis in op.attrs["squeeze_dims"]]
+    if not all(isinstance(shape[axis], int) or are_equally_long(shape[axis], 1) for axis in named):
+        raise CrossRow("squeezes away the batch, which holds for one size only")
     if any(isinstance(shape[axis], sizes.Size) for axis in named):
-        raise CrossRow("squeezes away the batch, or a list of any length, which holds for one size only")
+        value = op[0]
+        for axis in sorted(named, reverse=True):
+            value = movement.take(value, axis, 0)
+        return value
     dropped = named or [axis for axis, length in enumerate(shape) if length == 1]
     return reshaping.reshape(op[0], [length for axis, length in enumerate(shape) if axis not in dropped])
 
@@ -111,19 +117,23 @@ def tile(op: Op) -> Value:
     value, multiples = op[0], op.lengths(1)
     if len(multiples) != value.rank:
         raise Refusal(f"it has {len(multiples)} multiples for rank {value.rank}. Check the shapes given with --shape.")
-    if isinstance(value, Known) and (value.has_sizes or value.array.size == 0):
+    if (
+        isinstance(value, Known)
+        and (value.has_sizes or not value.array.size)
+        and all(isinstance(n, int) for n in multiples)
+    ):
         return Known(np.tile(value.array, op.integers(1)), value.dtype)
     # Each axis gets a new one in front, along which the value does not vary, and the two are merged.
     pairs = list(zip(multiples, value.shape, strict=True))
     spaced = reshaping.reshape(as_computed(value), [length for _, own in pairs for length in (1, own)])
     repeated = broadcast_to(spaced, [length for pair in pairs for length in pair])
-    return settled(reshaping.reshape(repeated, [sizes.multiply(*pair) for pair in pairs]))
+    return settled(reshaping.reshape(repeated, [times * own for times, own in pairs]))
 
 
 @lowers("Pad", "PadV2")
 def pad(op: Op) -> Value:
     value = op[0]
     padding = op[2] if op.type == "PadV2" else zero_of(value.dtype)
-    for axis, (before, after) in enumerate(op.array(1).reshape(-1, 2).tolist()):
+    for axis, (before, after) in enumerate(zip(op.lengths(1)[::2], op.lengths(1)[1::2], strict=True)):
         value = movement.pad(value, axis, before, after, padding)
     return value

@@ -3,15 +3,11 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tf2rank.hir.builders import formulas
 from tf2rank.hir.builders.elementwise import both, compare, elementwise, select
 from tf2rank.hir.builders.last_bit import to_last_bit
 from tf2rank.hir.builders.reshaping import reshape
-from tf2rank.hir.sizes import Undecidable
-from tf2rank.hir.values import Bounded, Computed, Failed, Known, Value, known
-from tf2rank.importer.tensorflow.ops.arithmetic import of_batch_size
+from tf2rank.hir.values import Failed, Known, Value, known
 from tf2rank.importer.tensorflow.registry import Op, lowers, lowers_on
 from tf2rank.ir.build import call
 from tf2rank.ir.nodes import Node
@@ -21,10 +17,7 @@ _COMPARISONS = {"Equal": "==", "NotEqual": "!=", "Less": "<", "LessEqual": "<=",
 
 @lowers(*_COMPARISONS)
 def comparison(op: Op) -> Value:
-    try:
-        return compare(_COMPARISONS[op.type], op[0], op[1])
-    except Undecidable:
-        return of_batch_size(op, "bool")
+    return compare(_COMPARISONS[op.type], op[0], op[1])
 
 
 @lowers("ApproximateEqual")
@@ -70,13 +63,9 @@ def select_(op: Op) -> Value:
 
 @lowers_on(Failed, "Select", "SelectV2")
 def select_past_failure(op: Op) -> Value | None:
-    """Old batch norm computes the batch's statistics, and then selects the stored ones."""
+    """A failure has no cells for any rule to look at, but a constant condition may leave it out."""
     condition = op.inputs[0]
     if not isinstance(condition, Known) or condition.array.any() != condition.array.all():
         return None
-    chosen, other = op.inputs[1:] if condition.array.all() else op.inputs[:0:-1]
-    if op.type == "Select" or isinstance(chosen, Failed):
-        return chosen
-    if isinstance(other, Bounded) and isinstance(chosen, Known | Computed):
-        return select(known(np.ones(condition.array.shape), "bool"), chosen, other.template)
-    return None
+    chosen = op.inputs[1 if condition.array.all() else 2]
+    return chosen if op.type == "Select" or isinstance(chosen, Failed) else None

@@ -1,7 +1,5 @@
 """Ops that sort or search along an axis."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tf2rank.hir.builders import formulas, gathering
@@ -14,14 +12,15 @@ from tf2rank.hir.builders.ordering import position_of_extreme, positions_of_larg
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, move_axis
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 
 
-def _as_index(positions: Operand, length: int, dtype: str) -> Operand:
+def _as_index(positions: Operand, length: Length, dtype: str) -> Operand:
     """A cast would wrap them, which is needless where the dtype holds every position."""
-    if isinstance(positions, Computed) and length <= np.iinfo(dtype).max:
-        return replace(positions, dtype=dtype, pieces=None)
+    if isinstance(positions, Computed) and (not isinstance(length, int) or length <= np.iinfo(dtype).max):
+        return Computed(positions.node, positions.axes, dtype)
     return cast(positions, dtype)
 
 
@@ -29,7 +28,7 @@ def _as_index(positions: Operand, length: int, dtype: str) -> Operand:
 def arg_extreme(op: Op) -> Value:
     value = move_axis(op[0], axis_number(op.integer(1), op[0].rank), -1)
     position = position_of_extreme(value, op.type.removeprefix("Arg").lower())
-    return _as_index(position, fixed_length(value, -1, "searches"), op.attrs["output_type"])
+    return _as_index(position, value.shape[-1], op.attrs["output_type"])
 
 
 def _at(value: Operand, positions: Operand) -> Operand:
@@ -40,9 +39,9 @@ def _at(value: Operand, positions: Operand) -> Operand:
 
 @lowers("TopK", "TopKV2")
 def top_k(op: Op) -> Outputs:
-    value, count = op[0], op.attrs["k"] if op.type == "TopK" else op.integer(1)
-    length, dtype = fixed_length(value, -1, "sorts"), op.attrs.get("index_type", "int32")
-    if not 0 <= count <= length:
+    value, count = op[0], op.attrs["k"] if op.type == "TopK" else op.lengths(1)[0]
+    length, dtype = value.shape[-1], op.attrs.get("index_type", "int32")
+    if isinstance(count, int) and (count < 0 or (isinstance(length, int) and count > length)):
         raise Refusal(f"it asks for {count} of {length} cells. Check the shapes given with --shape.")
     if not count:
         return [broadcast_to(known(0, kind), (*value.shape[:-1], 0)) for kind in (value.dtype, dtype)]
@@ -62,7 +61,7 @@ def nth_element(op: Op) -> Value:
 
 
 def _count(truths: Operand) -> Operand:
-    return reduce(elementwise(lambda x: x, truths, dtype="int64"), "sum", [-1])
+    return reduce(cast(truths, "int64"), "sum", [-1])
 
 
 @lowers("InTopK", "InTopKV2")
@@ -79,7 +78,7 @@ def in_top_k(op: Op) -> Value:
 @lowers("LowerBound", "UpperBound")
 def search_sorted(op: Op) -> Value:
     edges, values = expand_dims(op[0], -2), expand_dims(op[1], -1)
-    length = fixed_length(edges, -1, "searches")
+    length = edges.shape[-1]
     if op.type == "LowerBound":
         places = _count(compare("<", edges, values))
     else:  # counted from the end, which is where NaN goes

@@ -10,8 +10,9 @@ from tf2rank.hir.builders.elementwise import add, elementwise, maximum, minimum,
 from tf2rank.hir.builders.last_bit import to_last_bit
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import axis_number
+from tf2rank.hir.dtypes import numpy_dtype
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import Known, Operand, Value, known, numpy_dtype
+from tf2rank.hir.values import Known, Operand, Value, known
 from tf2rank.importer.tensorflow.registry import Op, lowers
 from tf2rank.ir.build import call, cellwise
 from tf2rank.ir.nodes import Node

@@ -6,13 +6,16 @@ import numpy as np
 
 from tf2rank.hir import sizes
 from tf2rank.hir.builders.broadcasting import broadcast_to, common_shape
-from tf2rank.hir.builders.elementwise import elementwise
-from tf2rank.hir.builders.layout import require_small, settled
+from tf2rank.hir.builders.casting import cast
+from tf2rank.hir.builders.elementwise import add, elementwise, multiply
+from tf2rank.hir.builders.layout import as_lengths, iota, require_small, settled
 from tf2rank.hir.builders.movement import concat
+from tf2rank.hir.builders.ragged import range_lengths
 from tf2rank.hir.builders.reshaping import reshape
+from tf2rank.hir.dtypes import FLOATS, numpy_dtype
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import FLOATS, Computed, Known, Operand, Value, known, numpy_dtype
+from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.ir.nodes import Number
 
@@ -71,6 +74,9 @@ def zeros_or_ones(op: Op) -> Value:
 @lowers("Range")
 def range_(op: Op) -> Value:
     dtype = op[0].dtype
+    if any(not isinstance(value, Known) or value.has_sizes for value in op.operands):
+        (count,) = as_lengths(range_lengths(*(reshape(value, ()) for value in op.operands))).array.ravel().tolist()
+        return add(multiply(cast(iota(count), dtype), op[2]), op[0])
     first, last, stride = (op.array(index).astype(numpy_dtype(dtype)).reshape(()) for index in range(3))
     if not stride or (last - first) * stride < 0:
         raise Refusal(f"it cannot count from {first} to {last} by {stride}. Export the model again.")
@@ -91,7 +97,13 @@ def evenly_spaced(op: Op) -> Value:
 @lowers("BroadcastArgs")
 def broadcast_args(op: Op) -> Value:
     left, right = _padded_shapes(op)
-    return known([second if first == 1 else first for first, second in zip(left, right, strict=True)], op[0].dtype)
+    return known(
+        [
+            second if first == 1 or (isinstance(second, int) and second != 1) else first
+            for first, second in zip(left, right, strict=True)
+        ],
+        op[0].dtype,
+    )
 
 
 @lowers("BroadcastGradientArgs")

@@ -4,7 +4,6 @@ from tf2rank.hir.builders import gathering
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import elementwise, multiply, subtract
 from tf2rank.hir.builders.layout import as_computed
-from tf2rank.hir.builders.movement import fixed_length
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.values import Operand
 from tf2rank.importer.tensorflow.ops.gathers import gathered
@@ -53,5 +52,5 @@ def cross_entropy(op: Op) -> Outputs:
 def sparse_cross_entropy(op: Op) -> Outputs:
     exponentials, labels = _Exponentials(op[0]), as_computed(cast(op[1], "int64"))
     loss = gathered(op, exponentials.surprisals(), labels, axis=1, batch_dims=1)
-    hot = gathering.one_hot(labels, fixed_length(op[0], 1, "picks a class"), op[0].dtype)
+    hot = gathering.one_hot(labels, op[0].shape[1], op[0].dtype)
     return [loss, subtract(exponentials.probabilities(), hot)]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tf2rank.hir.dtypes import cell_of, unquantized
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import Computed, Known, Resource, Value, cell_of, known, unquantized
+from tf2rank.hir.values import Computed, Known, Resource, Value, known
 from tf2rank.importer.tensorflow.lazy import Work
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls
 from tf2rank.importer.tensorflow.unsupported import STATEFUL

@@ -10,26 +10,28 @@ import numpy as np
 
 from tf2rank.hir.builders.elementwise import compare, select
 from tf2rank.hir.builders.gathering import in_range
+from tf2rank.hir.builders.layout import as_computed, iota
 from tf2rank.hir.builders.movement import concat, fixed_length, take
-from tf2rank.hir.builders.reshaping import reshape
-from tf2rank.hir.nodes import ROW_NUMBER
-from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.sizes import Length
+from tf2rank.hir.builders.ragged import flattened
+from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand, Resource, Value, known
 from tf2rank.importer.tensorflow import tensor_lists as lists
-from tf2rank.importer.tensorflow.list_values import PartialShape, RowList, TensorList, Turn, Unstacked
+from tf2rank.importer.tensorflow.list_values import Boxed, OpenList, PartialShape, TensorList, Unstacked
 from tf2rank.importer.tensorflow.ops.gathers import gathered
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 
 
-def _list(op: Op, index: int) -> TensorList | RowList:
+def _list(op: Op, index: int) -> TensorList | OpenList:
     value = op.inputs[index]
-    return value if isinstance(value, RowList) else op.special(index, TensorList)
+    return value if isinstance(value, OpenList) else op.special(index, TensorList)
 
 
 def _fixed_list(op: Op, index: int) -> TensorList:
-    if isinstance(op.inputs[index], RowList):
-        raise CrossRow("rearranges a list that has an element for each row")
+    if isinstance(op.inputs[index], OpenList):
+        raise Refusal(
+            "it rearranges a list of tensors that has no fixed length. Stack the list, and work on the tensor."
+        )
     return op.special(index, TensorList)
 
 
@@ -42,35 +44,42 @@ def _shape_attribute(op: Op, name: str = "element_shape") -> PartialShape:
     return None if shape is None else tuple(shape)
 
 
-def _length(tensors: TensorList | RowList) -> Length:
-    return tensors.rows.length if isinstance(tensors, RowList) else len(tensors.items)
+def _length(tensors: TensorList | OpenList) -> Length:
+    return tensors.loop.length if isinstance(tensors, OpenList) else len(tensors.items)
 
 
-def _require_own_row(tensors: RowList, position: Value) -> None:
-    if not isinstance(position, Turn) or (position.rows, position.offset) != (tensors.rows, 0):
-        raise CrossRow("picks rows by their place in the batch")
+def _element(op: Op, index: int) -> Operand | Boxed:
+    value = op.inputs[index]
+    return value if isinstance(value, Boxed) else op[index]
 
 
-def _require_all_rows(tensors: RowList, positions: Operand) -> None:
-    if not isinstance(positions, Computed) or positions.node is not ROW_NUMBER or positions.axes != ((tensors.rows,),):
-        raise CrossRow("picks rows by their place in the batch")
+def _tensor(value: Operand | Boxed) -> Operand:
+    if isinstance(value, Boxed):
+        raise Refusal("it picks among ragged tensors in a list. Stack the list first.")
+    return value
 
 
-def _read(op: Op, tensors: TensorList | RowList, hint: PartialShape = None) -> Operand:
+def _require_all(positions: Operand) -> None:
+    every, given = as_computed(iota(positions.shape[0])), as_computed(positions)
+    if len(given.axes[0]) != 1 or linear(given.node) != linear(getattr(given.axes[0][0], "var", every.node)):
+        raise Refusal("it writes to a list that has no fixed length out of order. Unstack the tensor instead.")
+
+
+def _read(op: Op, tensors: TensorList | OpenList, hint: PartialShape = None) -> Value:
     """The element at the position in input 1."""
-    if isinstance(tensors, RowList):
-        _require_own_row(tensors, op.inputs[1])
-        return lists.own_element(tensors, hint)
+    if isinstance(tensors, OpenList):
+        return lists.element_at(tensors, op.lengths(1)[0], hint)
     if isinstance(op[1], Known):
         return lists.read(tensors, op.integer(1), hint)
-    return gathered(op, lists.stacked(tensors, hint), op[1], 0)
+    return gathered(op, _tensor(lists.stacked(tensors, hint)), op[1], 0)
 
 
-def _write(op: Op, tensors: TensorList | RowList, grow: bool = False) -> Value:
+def _write(op: Op, tensors: TensorList | OpenList, grow: bool = False) -> Value:
     """The list with input 2 at the position in input 1."""
-    if isinstance(tensors, RowList):
-        _require_own_row(tensors, op.inputs[1])
-        return replace(tensors, element=op[2], is_being_filled=True)
+    if isinstance(tensors, OpenList):
+        if tensors.own_position not in (None, position := op.lengths(1)[0]):
+            raise lists.half_filled(tensors)
+        return replace(tensors, element=_element(op, 2), own_position=position, is_written=True)
     if isinstance(op[1], Known) or grow or tensors.can_grow:
         return lists.written(tensors, [op.integer(1)], [op[2]], grow)
     places = range(len(tensors.items))
@@ -80,29 +89,26 @@ def _write(op: Op, tensors: TensorList | RowList, grow: bool = False) -> Value:
     return lists.written(tensors, places, items)
 
 
-def _gather(op: Op, tensors: TensorList | RowList, hint: PartialShape) -> Operand:
-    if isinstance(tensors, RowList):
-        _require_all_rows(tensors, op[1])
-        return lists.stacked(tensors, hint)
-    if isinstance(op[1], Known):
+def _gather(op: Op, tensors: TensorList | OpenList, hint: PartialShape) -> Operand:
+    if isinstance(op[1], Known) and isinstance(tensors, TensorList):
         return lists.gathered(tensors, op.integers(1), hint)
-    return gathered(op, lists.stacked(tensors, hint), op[1], 0)
+    return gathered(op, _tensor(lists.stacked(tensors, hint)), op[1], 0)
 
 
-def _scatter(op: Op, tensors: TensorList | RowList, values: Operand, positions_input: int, grow: bool) -> Value:
-    if isinstance(tensors, RowList):
-        _require_all_rows(tensors, op[positions_input])
+def _scatter(op: Op, tensors: TensorList | OpenList, values: Operand, positions_input: int, grow: bool) -> Value:
+    if isinstance(tensors, OpenList):
+        _require_all(op[positions_input])
         return lists.unstacked(values)
     items = [Unstacked(values, place) for place in range(fixed_length(values, 0, "scatters"))]
     return lists.written(tensors, op.integers(positions_input), items, grow)
 
 
-def _concatenated(tensors: TensorList | RowList, hint: PartialShape, leading: Sequence[int] = ()) -> Outputs:
+def _concatenated(tensors: TensorList | OpenList, hint: PartialShape, leading: Sequence[int] = ()) -> Outputs:
     """The elements end to end, and their lengths. `leading` gives those of elements that were never set."""
-    if isinstance(tensors, RowList):
-        whole = lists.stacked(tensors, hint)
-        lengths = lists.stacked(RowList(tensors.rows, known(whole.shape[1], "int64"), "int64"))
-        return [reshape(whole, [-1, *whole.shape[2:]]), lengths]
+    if isinstance(tensors, OpenList):
+        element, loop = as_computed(_tensor(lists.whole_element(tensors, hint))), tensors.loop
+        whole = flattened(Computed(element.node, ((loop,), *element.axes), element.dtype))
+        return [whole, Computed(node_of(element.shape[0]), ((loop,),), "int64")]
     shape = lists.merged_shape(tensors.element_shape, hint)
     elements = []
     for place in range(len(tensors.items)):
@@ -132,7 +138,7 @@ def empty(op: Op) -> Value:
 
 @lowers("TensorListFromTensor")
 def from_tensor(op: Op) -> Value:
-    return replace(lists.unstacked(op[0]), element_shape=_shape(op, 1))
+    return replace(lists.unstacked(_element(op, 0)), element_shape=_shape(op, 1))
 
 
 @lowers("TensorListStack")

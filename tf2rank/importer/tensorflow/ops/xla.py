@@ -33,6 +33,6 @@ def call_module(op: Op) -> Work[Outputs]:
 
     yield from ()
     context = op.frame.context
-    host = stablehlo.Host(op.path, context.budget, Integers(context.ranges, partial(kept_exact, op)))
+    host = stablehlo.Host(op.path, context.budget, Integers(partial(kept_exact, op)))
     outputs = stablehlo.call_module(op.attrs, [partial(read, index) for index in range(len(op.inputs))], host)
     return [Lazy(op.path, partial(lazily, index)) for index in range(len(outputs))]

@@ -1,22 +1,20 @@
 """A multi-hot vector times a matrix is a sum of the matrix's rows, one for each distinct id."""
 
-from dataclasses import replace
-
+from tf2rank.hir import scalars
 from tf2rank.hir.axes import dims_of
 from tf2rank.hir.builders import contraction
 from tf2rank.hir.builders.elementwise import add
 from tf2rank.hir.builders.layout import plain_axes
-from tf2rank.hir.nodes import Lookup, Table, Total
+from tf2rank.hir.folds import guarded
+from tf2rank.hir.nodes import Apply, Fold, Lookup, Monoid, Table, Unwrapped, reads_batch
 from tf2rank.hir.values import Computed, Known, Operand, Value
 from tf2rank.importer.tensorflow.registry import Op, lowers_on
-from tf2rank.ir import build
-from tf2rank.ir.nodes import Call, Cast, Node, Number, Reduce, Rename, Side
-from tf2rank.lowering.recover import exact_step
+from tf2rank.ir.nodes import Call, Cast, Node, Number, Rename, Side
 
 
 @lowers_on(Computed, "MatMul")
 def rows_of_ids(op: Op) -> Value | None:
-    """Also where the vector is joined with other features first."""
+    """Also where the vector is joined with other features first. It is for speed alone, which no rule is about."""
     left, matrix = op.inputs
     if not isinstance(left, Computed) or not isinstance(matrix, Known) or left.rank != 2 or left.dtype != "float32":
         return None
@@ -46,38 +44,27 @@ def _bag(hot: Operand, matrix: Known) -> Computed | None:
     cells = matrix.array.reshape(len(matrix.array), *dims_of(row).values())
     table = Table(len(cells), dims_of(row), "float", cells, matrix.variable or "")
     node = _rows_summed(_unwrapped(hot.node), table)
-    return None if node is None else replace(hot, node=node, axes=(hot.axes[0], *row), pieces=None, choice=None)
+    return None if node is None else Computed(node, (hot.axes[0], *row), hot.dtype)
 
 
 def _unwrapped(node: Node) -> Node:
-    while isinstance(node, Cast | Rename):
+    while isinstance(node, Cast | Rename | Unwrapped) or (isinstance(node, Apply) and node.op == "cast"):
         node = node.operands[0]
     return node
 
 
 def _rows_summed(hot: Node, table: Table) -> Node | None:
-    match hot:
-        case Total() if _is_one_hot(hot.table, table) and hot.operands[0].side != Side.BOTH:
-            step = exact_step(hot.operands[0], "int64")
-            return Total(hot.operands, table, hot.distinct) if step is not None and step.width == 1 else None
-        case Call("min", (Reduce((counted,), "sum", names), Number(1))):
-            lookup = _unwrapped(counted)
-            if isinstance(lookup, Lookup) and _is_one_hot(lookup.table, table) and len(names) == 1:
-                ids = lookup.operands[0]
-                if list(ids.type.indexed) == list(ids.type.names) == list(names) and counted.type == lookup.type:
-                    return _each_once(build.rename(ids, {names[0]: "item"}), table)
-    return None
-
-
-def _is_one_hot(given: Table, rows: Table) -> bool:
-    return given.cells is None and given.row_count == rows.row_count
-
-
-def _each_once(ids: Node, table: Table) -> Node | None:
-    """Of an id that occurs several times only the last counts. The others become -1, whose row is zeros."""
-    if ids.type.block_size > table.row_count:
+    if not isinstance(hot, Fold) or hot.monoid.name not in ("sum", "max") or hot.side == Side.BOTH or reads_batch(hot):
         return None
-    places = build.positions("item", ids.type.block_size, "double")
-    is_same = build.call("==", ids, build.rename(ids, {"item": "other"}))
-    last = Reduce(is_same * build.rename(places, {"item": "other"}), "max", ["other"])
-    return Reduce(Lookup(build.select(build.call("==", last, places), ids, Number(-1)), table), "sum", ["item"])
+    (count, body), is_distinct = hot.operands, hot.monoid.name == "max"
+    conditions, term = guarded(hot.monoid, body)
+    lookup, *weights = term.operands if isinstance(term, Call) and term.function == "*" and not is_distinct else [term]
+    if not isinstance(lookup, Lookup) or lookup.table.cells is not None or lookup.table.row_count != table.row_count:
+        return None
+    if is_distinct and (hot.dtype != "bool" or (isinstance(count, Number) and count.value > table.row_count)):
+        return None
+    if not all(each.type.is_scalar for each in (*weights, *lookup.operands)):
+        return None
+    rows: Node = Lookup(lookup.operands[0], table, "float32")
+    kept = scalars.select(scalars.all_of(*conditions), rows * weights[0] if weights else rows, scalars.ZERO, "float32")
+    return Fold(Monoid("sum", "float32", distinct=is_distinct), hot.var, count, kept)

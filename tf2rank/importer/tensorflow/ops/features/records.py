@@ -6,19 +6,22 @@ from typing import Literal
 
 import numpy as np
 
-from tf2rank.encoding.interface import POSITION, Feature, RecordFormat
-from tf2rank.hir.axes import Axis, Positions, dims_of
-from tf2rank.hir.builders.layout import as_computed, plain_axes, require_small
-from tf2rank.hir.nodes import Encoded, Present
+from tf2rank.encoding.interface import Feature, RecordFormat
+from tf2rank.hir import nodes as hir
+from tf2rank.hir import scalars
+from tf2rank.hir.axes import Axis, Loop, dims_of, loops_of, parts_of, row_loops
+from tf2rank.hir.builders.layout import as_computed, opened, plain_axes, require_small, settled, with_variables
+from tf2rank.hir.builders.ragged import Lists
+from tf2rank.hir.dtypes import numpy_dtype
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import Computed, Value, known, numpy_dtype
+from tf2rank.hir.sizes import node_of
+from tf2rank.hir.values import Computed, Operand, Value, known
 from tf2rank.importer.tensorflow.assumptions import record_key
 from tf2rank.importer.tensorflow.readings import common_feature, is_same_reading, reading_of
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
-from tf2rank.importer.tensorflow.sparse import ragged_components, sparse_components
+from tf2rank.importer.tensorflow.sparse import sparse_parts
 from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
-from tf2rank.lowering.recover import exact_step
 
 Part = Literal["features", "context", "feature_lists"]
 LIST_PART = "list part"  # a step that stands for the records inside an ExampleListWithContext
@@ -30,11 +33,12 @@ class _Records:
     source: str
     part: Part
     rows: tuple[Axis, ...]
+    node: hir.Feature  # which says whose records they are
     side: Side | None  # None: as the user says for each feature
 
     def feature(
         self, key: bytes, dtype: str, shape: Sequence[int], **details: object
-    ) -> tuple[Encoded, tuple[Axis, ...]]:
+    ) -> tuple[hir.Feature, tuple[Axis, ...]]:
         try:
             name = key.decode()
         except UnicodeDecodeError:
@@ -44,60 +48,85 @@ class _Records:
         side = self.side or context.side_of(name)
         feature = Feature(name, dtype, tuple(shape), side, source=self.source, part=self.part, key=name)
         feature = replace(feature, **details)  # type: ignore[arg-type]
+        whose = self.node.rows, self.node.operands
         if readings := context.assumed.readings.get(record_key(feature)):
             common = common_feature(readings)
-            values = context.add_feature(common, dims_of(plain_axes(common.shape)))
+            values = context.add_feature(common, dims_of(plain_axes(common.shape)), *whose)
             if any(is_same_reading(feature, reading) for reading in readings):
-                return Encoded(reading_of(values.step, feature), dims_of(axes), side), axes
-        return context.add_feature(feature, dims_of(axes)), axes
+                return hir.Feature(reading_of(values.step, feature), dims_of(axes), side, *whose), axes
+        return context.add_feature(feature, dims_of(axes), *whose), axes
 
-    def dense(self, key: bytes, dtype: str, shape: Sequence[int | None], default: Array) -> Computed:
+    def dense(self, key: bytes, dtype: str, shape: Sequence[int | None], default: Array) -> Operand:
         sizes = [size for size in shape if size is not None]
         if len(sizes) < len(shape):
-            return self.padded(key, dtype, sizes, default)
+            return _padded(self.lists(key, dtype, sizes), self.rows, default)
         items, axes = self.feature(key, dtype, sizes, default=default.reshape(sizes) if default.size else None)
         return Computed(items, self.rows + axes, dtype)
 
-    def padded(self, key: bytes, dtype: str, shape: Sequence[int], padding: Array, required: bool = False) -> Computed:
+    def lists(self, key: bytes, dtype: str, shape: Sequence[int] = (), required: bool = False) -> Lists:
         items, item_axes = self.feature(key, dtype, shape, is_list=True, required=required)
-        axes = (*self.rows, (Positions(POSITION, items.step, items.side),), *item_axes)
-        filler = as_computed(known(padding.reshape(()), dtype))
-        return Computed(items, axes, dtype, replace(filler, axes=axes))
+        return Lists.of(items, tuple(parts_of(self.rows)), dtype, item_axes)
 
-    def sparse(self, keys: Sequence[bytes], dtypes: Sequence[str], inner: Sequence[Axis] = ()) -> list[Value]:
+    def sparse(self, keys: Sequence[bytes], dtypes: Sequence[str], inner: int = 0) -> list[Value]:
         """All indices, then all values, then all shapes."""
-        each = [sparse_components(self._list(*pair), self.rows, inner) for pair in zip(keys, dtypes, strict=True)]
+        each = [sparse_parts(self.lists(*pair), self.rows, inner) for pair in zip(keys, dtypes, strict=True)]
         return [parts[number] for number in range(3) for parts in each]
 
-    def ragged(self, keys: Sequence[bytes], dtypes: Sequence[str]) -> list[Value]:
-        rows = self.rows[0] if self.rows else ()
-        each = [ragged_components(self._list(*pair), rows) for pair in zip(keys, dtypes, strict=True)]
-        return [parts[number] for number in range(2) for parts in each]
-
-    def _list(self, key: bytes, dtype: str) -> Encoded:
-        return self.feature(key, dtype, (), is_list=True)[0]
+    def ragged(self, keys: Sequence[bytes], dtypes: Sequence[str], split_dtypes: Sequence[str]) -> list[Value]:
+        each = [self.lists(*pair) for pair in zip(keys, dtypes, strict=True)]
+        return [*(lists.values for lists in each), *map(Lists.splits, each, split_dtypes)]
 
     def all_dense(self, keys: Sequence[bytes], dtypes: str, shapes: str, first_default: int) -> list[Value]:
         specs = zip(keys, self.op.attrs[dtypes], self.op.attrs[shapes], strict=True)
         return [self.dense(*spec, self.op.array(first_default + number)) for number, spec in enumerate(specs)]
 
 
+def _padded(lists: Lists, rows: Sequence[Axis], padding: Array) -> Operand:
+    loop, fill = Loop(lists.loop.var, node_of(lists.longest)), as_computed(known(padding.reshape(()), lists.dtype)).node
+    if not rows:
+        return lists.values
+    node = scalars.select(scalars.integer("less", loop.var, lists.loop.count), lists.item, fill, lists.dtype)
+    return Computed(node, (*rows, (loop,), *lists.item_axes), lists.dtype)
+
+
 def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
-    serialized, context = op[0], op.frame.context
-    step = exact_step(serialized.node, "string") if isinstance(serialized, Computed) else None
-    if is_base64 := step is not None and step.op == "decode_base64" and step.operands[0].op == "feature":
-        step = step and step.operands[0]
-    if not isinstance(serialized, Computed) or step is None or step.op not in ("feature", LIST_PART) or step.width > 1:
+    serialized, context = as_computed(op[0]), op.frame.context
+    for axis in range(serialized.rank):
+        serialized = opened(serialized, axis)
+    node, is_base64 = serialized.node, False
+    match node:
+        case hir.Apply("decode_base64", (hir.Feature() as node,)):
+            is_base64 = True
+        case hir.Apply("select", (_, hir.Feature() as node, hir.Literal(array=blank))) if blank == b"":
+            serialized = (
+                _with_list_size(op, replace(serialized, node=node)) if node.step.op == LIST_PART else serialized
+            )
+            node = serialized.node
+    if not isinstance(node, hir.Feature) or node.step.op not in ("feature", LIST_PART) or node.step.width > 1:
         raise Refusal("it parses something other than an input of the signature. Pass the records straight to it.")
-    if step.op == LIST_PART:
-        source, part = step.options["source"], step.options["part"]
-        return _Records(op, source, part, serialized.axes, Side.QUERY if part == "context" else None)
-    source = step.options["name"]
+    if node.step.op == LIST_PART:
+        source, part = node.step.options["source"], node.step.options["part"]
+        return _Records(op, source, part, serialized.axes, node, Side.QUERY if part == "context" else None)
+    source = node.step.options["name"]
     given = context.inputs.get(source)
     if given is None or (given.records, given.base64) not in ((None, False), (record_format, is_base64)):
         raise Refusal("it parses records that lie inside other records. Export a signature that takes them directly.")
     context.inputs[source] = replace(given, records=record_format, base64=is_base64)
-    return _Records(op, source, part, serialized.axes, Side.QUERY if serialized.node.side == Side.QUERY else None)
+    return _Records(op, source, part, serialized.axes, node, Side.QUERY if node.side == Side.QUERY else None)
+
+
+def _with_list_size(op: Op, examples: Computed) -> Computed:
+    """A parser with a list_size cuts or pads the lists of examples. The encoder does that in its place."""
+    assert isinstance(examples.node, hir.Feature)
+    loop = next((loop for loop in loops_of(examples.axes) if loop.var is examples.node.operands[-1]), None)
+    if loop is None or not isinstance(size := loop.length, int):
+        return examples
+    inputs, source = op.frame.context.inputs, examples.node.step.options["source"]
+    if inputs[source].list_size not in (None, size):
+        raise Refusal("it gives the lists of examples a second list_size. Export the model with one.")
+    inputs[source] = replace(inputs[source], list_size=size)
+    row_loops()[hir.EXAMPLE] = Loop(hir.EXAMPLE, loop.count)
+    return with_variables(examples, {loop.var: hir.EXAMPLE})
 
 
 def _keys(op: Op, first: int, count: int) -> list[bytes]:
@@ -117,7 +146,7 @@ def parse_example_v2(op: Op) -> Outputs:
     return [
         *records.sparse(op.array(2).tolist(), op.attrs["sparse_types"]),
         *records.all_dense(op.array(3).tolist(), "Tdense", "dense_shapes", 5),
-        *records.ragged(op.array(4).tolist(), op.attrs["ragged_value_types"]),
+        *records.ragged(op.array(4).tolist(), op.attrs["ragged_value_types"], op.attrs["ragged_split_types"]),
     ]
 
 
@@ -134,17 +163,15 @@ def _feature_lists(op: Op, context: _Records, keys: Sequence[bytes], optional: S
     specs = zip(
         keys, op.attrs["feature_list_dense_types"], op.attrs["feature_list_dense_shapes"], optional, strict=True
     )
-    values = [
-        lists.padded(key, dtype, shape, np.array(b"" if dtype == "string" else 0, numpy_dtype(dtype)), not may_lack)
-        for key, dtype, shape, may_lack in specs
-    ]
-    nodes = [value.node for value in values if isinstance(value.node, Encoded)]
-    return [*values, *(Computed(Present(node.step, node.side, counted=True), lists.rows, "int64") for node in nodes)]
+    each = [lists.lists(key, dtype, shape, not may_lack) for key, dtype, shape, may_lack in specs]
+    blanks = [np.array(b"" if one.dtype == "string" else 0, numpy_dtype(one.dtype)) for one in each]
+    lengths = [settled(Computed(one.loop.count, lists.rows, "int64")) for one in each]
+    return [*(_padded(one, lists.rows, blank) for one, blank in zip(each, blanks, strict=True)), *lengths]
 
 
 def _sparse_feature_lists(op: Op, context: _Records, keys: Sequence[bytes]) -> list[Value]:
     """Each frame must hold one value, as a history of ids does, so the last axis has length 1."""
-    return replace(context, part="feature_lists").sparse(keys, op.attrs["feature_list_sparse_types"], [()])
+    return replace(context, part="feature_lists").sparse(keys, op.attrs["feature_list_sparse_types"], inner=1)
 
 
 def _nested_lists(op: Op, count: int) -> list[Value]:
@@ -159,7 +186,9 @@ def parse_sequence_example_v2(op: Op) -> Outputs:
     return [
         *context.sparse(op.array(2).tolist(), op.attrs["context_sparse_types"]),
         *context.all_dense(op.array(3).tolist(), "Tcontext_dense", "context_dense_shapes", 9),
-        *context.ragged(op.array(4).tolist(), op.attrs["context_ragged_value_types"]),
+        *context.ragged(
+            op.array(4).tolist(), op.attrs["context_ragged_value_types"], op.attrs["context_ragged_split_types"]
+        ),
         *_sparse_feature_lists(op, context, op.array(5).tolist()),
         *_feature_lists(op, context, op.array(6).tolist(), op.array(8).tolist()),
         *_nested_lists(op, 3 * op.array(7).size),

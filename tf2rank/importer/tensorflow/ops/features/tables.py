@@ -9,20 +9,20 @@ import numpy as np
 
 from tf2rank.hir.builders import gathering
 from tf2rank.hir.builders.broadcasting import broadcast_to
-from tf2rank.hir.builders.elementwise import compare, select
-from tf2rank.hir.builders.layout import as_computed, exceeds_doubles
+from tf2rank.hir.builders.elementwise import apply, compare, select
+from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims
+from tf2rank.hir.dtypes import exceeds_doubles, numpy_dtype
+from tf2rank.hir.nodes import is_from_features
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.values import Computed, Failed, Known, Operand, Resource, Value, known, numpy_dtype
+from tf2rank.hir.values import Computed, Failed, Known, Operand, Resource, Value, known
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
 from tf2rank.importer.tensorflow.ops.state import resource
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls, lowers
 from tf2rank.importer.tensorflow.unsupported import STATEFUL
 from tf2rank.importer.tensorflow.walker import attempt, lowered
 from tf2rank.ir.tensor import Array
-from tf2rank.lowering.pointwise import in_encoder
-from tf2rank.lowering.recover import exact_step
 from tf2rank.savedmodel.bindings import called_function
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -227,7 +227,7 @@ def _find(op: Op) -> Value:
     if values.array.size == count and not default.rank:
         values = Known(values.array.reshape(count), values.dtype)
     is_small = keys.dtype != "string" and 0 < count <= _MOST_KEYS_SCANNED and not exceeds_doubles(found.keys.array)
-    if is_small and exact_step(keys.node, keys.dtype) is None:
+    if is_small and not is_from_features(keys.node):
         # The key is computed in the model, so the search is done there too.
         is_key = compare("==", expand_dims(keys, -1), found.keys)
         rows = as_computed(reduce(select(is_key, known(np.arange(count), "int64"), known(-1, "int64")), "max", [-1]))
@@ -240,7 +240,7 @@ def _find(op: Op) -> Value:
 
 def _looked_up(keys: Computed, known_keys: Known, values: Known, default: Array) -> Computed:
     options = {"keys": known_keys.array, "values": values.array, "default": default}
-    return Computed(in_encoder("lookup", [keys.node], [keys.dtype], **options), keys.axes, values.dtype)
+    return as_computed(apply("lookup", [keys], values.dtype, **options))
 
 
 def _rows_or_default(values: Known, rows: Computed, default: Operand) -> Operand:
