@@ -26,7 +26,7 @@ FAMILIES = {
     "reordering": "Data movement",
     "blocks": "Data movement",
     "gathers": "Gathers",
-    "scatters": "Scatters",
+    "scatters": "Scatters and filters",
     "matrices": "Matrices",
     "convolutions": "Convolution and pooling",
     "pooling": "Convolution and pooling",
@@ -55,7 +55,7 @@ FAMILIES = {
 
 
 def family_of(op):
-    lowering = registry.LOWERINGS.get(op) or registry.CONTROL_LOWERINGS.get(op) or registry.SPECIAL_LOWERINGS[op][0][1]
+    lowering = registry.LOWERINGS.get(op) or registry.CONTROL_LOWERINGS[op]
     place = f"{lowering.__module__.removeprefix('tf2rank.importer.tensorflow.ops.')}.{lowering.__name__}."
     matches = [prefix for prefix in FAMILIES if place.startswith(f"{prefix}.")]
     return FAMILIES[max(matches, key=len)] if matches else place.partition(".")[0].replace("_", " ").capitalize()
