@@ -11,7 +11,7 @@ from tests.stablehlo.harness import ints
 OTHER_ROWS = "depends on the other rows"
 
 
-@case(x=floats(None, 3), refused=r"stablehlo\.\w+.*" + OTHER_ROWS)
+@case(x=floats(None, 3), refused="XlaCallModule/reduce.*" + OTHER_ROWS)
 def the_mean_of_the_batch(x):
     return x - x.mean(0)
 
@@ -61,7 +61,7 @@ def a_branch_for_the_batch(x):
     return lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x)
 
 
-@case(x=floats(None, 3), refused="random|" + OTHER_ROWS)
+@case(x=floats(None, 3), refused="draws random numbers")
 def dropout(x):
     return x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape)
 

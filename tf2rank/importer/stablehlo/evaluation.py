@@ -9,7 +9,7 @@ from tf2rank.hir.builders.functions import truth_of
 from tf2rank.hir.builders.integers import Integers
 from tf2rank.hir.builders.layout import settled
 from tf2rank.hir.dtypes import cell_of
-from tf2rank.hir.refusal import Problem, Refusal, Undecidable
+from tf2rank.hir.refusal import Problem, Refusal
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.stablehlo import ops  # noqa: F401  # fills the registry
 from tf2rank.importer.stablehlo.idioms import recognised
@@ -18,7 +18,7 @@ from tf2rank.importer.stablehlo.ops.cellwise import common_shape
 from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Op
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor
 from tf2rank.importer.stablehlo.terms import Body, Term, Terms, argument, postorder
-from tf2rank.importer.stablehlo.unsupported import DEPENDS_ON_SIZE, why_unsupported
+from tf2rank.importer.stablehlo.unsupported import why_unsupported
 from tf2rank.ir.nodes import originating_in
 
 
@@ -67,7 +67,7 @@ class Evaluator:
         try:
             with originating_in(term.path):
                 return get(tensor)
-        except (Refusal, Undecidable) as error:
+        except Refusal as error:
             return failure(term, error)
 
     def cells(self, term: Term) -> Operand | Failed:
@@ -107,7 +107,7 @@ class Evaluator:
                 outputs = LOWERINGS[term.name](Op(term, tensors, self.host.integers, self._apply))
                 listed = outputs if isinstance(outputs, Sequence) else [outputs]
                 return [self._checked(term, tensors, *pair) for pair in zip(listed, term.types, strict=True)]
-        except (Refusal, Undecidable) as error:
+        except Refusal as error:
             return failure(term, error)
         except Exception as error:
             error.add_note(f"while lowering node {term.path!r} (op {_label(term)!r})")
@@ -162,8 +162,8 @@ def _require_type(tensor: Tensor, declared: Type) -> None:
         )
 
 
-def failure(term: Term, error: Refusal | Undecidable) -> Failed:
-    return Failed(Problem(term.path, _label(term), DEPENDS_ON_SIZE if isinstance(error, Undecidable) else str(error)))
+def failure(term: Term, error: Refusal) -> Failed:
+    return Failed(Problem(term.path, _label(term), str(error)))
 
 
 def _label(term: Term) -> str:

@@ -10,7 +10,6 @@ from tf2rank.importer.stablehlo.desugaring import either
 from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.patterns import aggregator_of, unspread
 from tf2rank.importer.stablehlo.terms import Term, argument
-from tf2rank.importer.stablehlo.unsupported import DEPENDS_ON_SIZE
 from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
 
 _TURNS_DEPEND_ON_SIZE = (
@@ -48,9 +47,9 @@ class Loops:
                 if (unmasked := _unmasked(each, values, after)) is not None:
                     test, after = each, unmasked
             if isinstance(runs := self._evaluator.cells(test), Failed):
-                if runs.problem and runs.problem.reason == DEPENDS_ON_SIZE:
-                    return refused(_TURNS_DEPEND_ON_SIZE)
                 return failed(runs)
+            if test.is_constant and truth_of(runs) is None:
+                return refused(_TURNS_DEPEND_ON_SIZE)
             if truth_of(runs) is False:
                 break
             self._turns += 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tf2rank.hir.builders.integers import Integers
+from tf2rank.hir.builders.layout import as_lengths
 from tf2rank.hir.refusal import Refusal, Undecidable
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand
@@ -31,12 +32,13 @@ class Op:
 
     def lengths(self, index: int) -> tuple[Length, ...]:
         """An operand that gives sizes, which may have the size of the batch in them."""
-        if not isinstance(value := self.tensors[index].full, Known):
+        value = self.tensors[index].full
+        if not isinstance(value, Known) and not self.term.operands[index].is_constant:
             raise Refusal(
                 "a size or a stride depends on the values of the model's inputs, and Vespa needs them fixed. "
                 "Make it a constant."
             )
-        return tuple(value.array.ravel().tolist())
+        return tuple(as_lengths(value).array.ravel().tolist())
 
     def fixed(self, index: int) -> tuple[int, ...]:
         numbers = tuple(length for length in self.lengths(index) if isinstance(length, int))

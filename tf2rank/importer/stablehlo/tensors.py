@@ -14,12 +14,13 @@ import numpy as np
 
 from tf2rank.hir import sizes
 from tf2rank.hir.builders.broadcasting import broadcast_to
-from tf2rank.hir.builders.layout import require_small, settled
-from tf2rank.hir.builders.movement import concat, take
+from tf2rank.hir.builders.layout import iota, require_small, settled
+from tf2rank.hir.builders.movement import concat, stretch, take
 from tf2rank.hir.builders.reshaping import reshape, transpose
 from tf2rank.hir.refusal import CrossRow, Refusal
+from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Known, Operand, known
+from tf2rank.hir.values import Known, Operand
 from tf2rank.ir.nodes import originating_in
 from tf2rank.ir.tensor import Array
 
@@ -78,12 +79,11 @@ class Tensor:
         length = self.shape[axis]
         if (start, stop, stride) == (0, length, 1):
             return self
-        count = stop - start
         if not isinstance(start, int) or not isinstance(stop, int):
-            if stride == 1 and self.cells.shape[axis] == 1:
-                return Plain(self.cells, replaced(self.shape, axis, count))
-            self.length(axis, "slices")
-        if not isinstance(start, int) or not isinstance(stop, int) or not 0 <= start <= stop <= sizes.bounds(length)[1]:
+            count = calculate("floor_div", stop - start + stride - 1, stride)
+            cells = self.cells if self.cells.shape[axis] == 1 else stretch(self.cells, axis, start, count, stride)
+            return Plain(cells, replaced(self.shape, axis, count))
+        if not 0 <= start <= stop <= sizes.bounds(length)[1]:
             raise Refusal(f"it takes cells {start} to {stop} of {length}. Check the shapes given with --shape.")
         require_small([(stop - start) // stride])
         return self.take(axis, np.arange(start, stop, stride))
@@ -126,16 +126,15 @@ class Plain(Tensor):
 
 
 class Counting(Tensor):
-    """0, 1, 2... along one axis. Along the batch it is good for each row to address itself, and for nothing else."""
+    """0, 1, 2... along one axis."""
 
     def __init__(self, shape: Shape, dtype: str, axis: int) -> None:
         self.shape, self.dtype, self.axis = shape, dtype, axis
 
     @cached_property
     def cells(self) -> Operand:
-        length = self.length(self.axis, "counts")
-        require_small([length])
-        return reshape(known(np.arange(length), self.dtype), replaced([1] * self.rank, self.axis, length))
+        length = self.shape[self.axis]
+        return reshape(iota(length, self.dtype), replaced([1] * self.rank, self.axis, length))
 
     def take(self, axis: int, positions: Array) -> Tensor:
         if axis == self.axis:
@@ -215,10 +214,13 @@ class Deferred(Tensor):
 
 
 class Picks(Tensor):
-    """Some positions along an axis of a tensor that costs less the fewer are read."""
+    """Some positions along an axis of a tensor that costs less the fewer are read. None is all of an open length."""
 
-    def __init__(self, like: Tensor, axis: int, positions: Array, read: Callable[[Array], Operand]) -> None:
-        self.shape, self.dtype = replaced(like.shape, axis, len(positions)), like.dtype
+    def __init__(
+        self, like: Tensor, axis: int, positions: Array | None, read: Callable[[Array | None], Operand]
+    ) -> None:
+        self.shape = like.shape if positions is None else replaced(like.shape, axis, len(positions))
+        self.dtype = like.dtype
         self._axis, self._positions, self._read = axis, positions, read
 
     @cached_property
@@ -228,7 +230,7 @@ class Picks(Tensor):
     def take(self, axis: int, positions: Array) -> Tensor:
         if axis != self._axis:
             return super().take(axis, positions)
-        return Picks(self, axis, self._positions[positions], self._read)
+        return Picks(self, axis, positions if self._positions is None else self._positions[positions], self._read)
 
     def counted_axis(self) -> int | None:
         return None

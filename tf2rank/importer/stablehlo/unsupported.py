@@ -4,15 +4,10 @@ import re
 
 from tf2rank.importer.stablehlo.terms import Term
 
-DEPENDS_ON_SIZE = (
-    "it depends on the size of the batch or of a list of open length, so one row's score depends on the other rows. "
-    "Remove that size from the model's arithmetic, or give the list a length with --shape."
-)
+RANDOM = "it draws random numbers, so the score is not reproducible. Export the model with dropout and sampling off."
 
 _REASONS = {
-    r"vhlo\.rng.*|.*rng_bit_generator|.*threefry2x32.*": (
-        "it draws random numbers, so the score is not reproducible. Export the model with dropout and sampling off."
-    ),
+    r"vhlo\.rng.*|.*rng_bit_generator|.*threefry2x32.*": RANDOM,
     r"vhlo\.(all_|collective_|cross-replica|reduce_scatter|async_).*|sdy\..*|mhlo\.ragged_all_to_all": (
         "it exchanges data between devices. Export the model for a single one."
     ),

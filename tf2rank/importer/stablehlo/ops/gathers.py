@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tf2rank.hir.builders import gathering
+from tf2rank.hir.builders.elementwise import maximum, minimum
 from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import merge_axes, take
 from tf2rank.hir.refusal import Refusal
@@ -11,7 +12,7 @@ from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.indexing import Windows, rearranged, single_start
 from tf2rank.importer.stablehlo.registry import Op, lowers
-from tf2rank.importer.stablehlo.tensors import Plain, Tensor, fixed, replaced
+from tf2rank.importer.stablehlo.tensors import Plain, Tensor, replaced
 
 
 @lowers("gather", "dynamic_gather")
@@ -34,7 +35,8 @@ def dynamic_slice(op: Op) -> Tensor:
 
 
 def clamped(start: Length, size: Length, length: Length) -> Length:
-    return calculate("minimum", calculate("maximum", start, 0), length - size)
+    start = calculate("maximum", start, 0)
+    return 0 if start == 0 else calculate("minimum", start, length - size)
 
 
 def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) -> Tensor:
@@ -52,9 +54,11 @@ def gathered(op: Op, operand: Tensor, windows: Windows, order: Sequence[str]) ->
             operand = operand.sliced(axis, start, start + size)
         elif operand.cells.shape[axis] == 1:
             operand = Plain(operand.cells, replaced(operand.shape, axis, size))
-        else:
-            last = operand.length(axis, "gathers") - fixed(size, "gathers")
+        elif isinstance(last := operand.shape[axis] - size, int):
             starts[axis] = op.integers.clipped(windows.starts[axis].cells, 0, last)
+        else:
+            ids = op.integers.cast(windows.starts[axis].cells, "int64")
+            starts[axis] = minimum(maximum(ids, known(0, "int64")), known(last, "int64"))
     if starts:
         return Plain(rearranged(*_at(op, operand.cells, labels, windows, starts), order), shape)
     kept = [label for label in labels if label in order]
@@ -66,7 +70,7 @@ def _at(
     op: Op, values: Operand, labels: Sequence[str], windows: Windows, starts: dict[int, Operand]
 ) -> tuple[Operand, list[str]]:
     """The windows, with their labels."""
-    lengths = [fixed(values.shape[axis], "gathers") for axis in starts]
+    lengths = [values.shape[axis] for axis in starts]
     ids, id_labels = windows.cell_numbers(op, starts, lengths)
     addressed = [labels[axis] for axis in starts]
     varying = {label for label, length in zip(labels, values.shape, strict=True) if length != 1}

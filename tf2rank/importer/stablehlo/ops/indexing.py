@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from tf2rank.hir.builders.contraction import arranged
-from tf2rank.hir.builders.layout import require_small
+from tf2rank.hir.builders.layout import iota, require_small
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.sizes import Length
@@ -75,16 +73,18 @@ class Windows:
     def length_of(self, label: str) -> Length:
         return (self.count if label[0] == "i" else self.sizes)[int(label[1:])]
 
-    def cell_numbers(self, op: Op, starts: Mapping[int, Operand], lengths: Sequence[int]) -> tuple[Operand, list[str]]:
+    def cell_numbers(
+        self, op: Op, starts: Mapping[int, Operand], lengths: Sequence[Length]
+    ) -> tuple[Operand, list[str]]:
         """Where each cell of each window lies in these axes, counted row-major; and the labels of that."""
-        require_small(lengths, at_least=max(lengths))
+        fixed = [length for length in lengths if isinstance(length, int)]
+        require_small(fixed, at_least=max(fixed, default=0))
         labels = [*self.count_labels, *(f"w{axis}" for axis in starts)]
         total: Operand | None = None
         for (axis, start), length in zip(starts.items(), lengths, strict=True):
             place = arranged(op.integers.cast(start, "int64"), self.count_labels, labels)
-            if isinstance(size := self.sizes[axis], int) and size != 1:
-                require_small([size])
-                offsets = arranged(known(np.arange(size), "int64"), [f"w{axis}"], labels)
+            if (size := self.sizes[axis]) != 1:
+                offsets = arranged(iota(size), [f"w{axis}"], labels)
                 place = op.integers.arithmetic("add", place, offsets)
             if total is not None:
                 before = op.integers.arithmetic("multiply", total, known(length, "int64"))

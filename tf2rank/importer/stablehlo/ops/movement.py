@@ -6,13 +6,16 @@ import numpy as np
 
 from tf2rank.hir import sizes
 from tf2rank.hir.builders.layout import require_small
+from tf2rank.hir.builders.movement import stretch
 from tf2rank.hir.builders.reshaping import reshape, transpose
 from tf2rank.hir.builders.turns import with_first_names
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.registry import Op, lowers
-from tf2rank.importer.stablehlo.tensors import Counting, Pieces, Plain, Shape, Tensor, replaced
+from tf2rank.importer.stablehlo.tensors import Counting, Pieces, Plain, Shape, Tensor, fixed, replaced
+from tf2rank.importer.stablehlo.unsupported import RANDOM
 
 
 def _shape(op: Op, index: int) -> Shape:
@@ -36,7 +39,10 @@ def device_number(op: Op) -> Operand:
 
 @lowers("iota", "dynamic_iota")
 def iota(op: Op) -> Tensor:
-    return Counting(_shape(op, 0), op.dtype, op.term["iota_dimension"])
+    shape, axis = _shape(op, 0), op.term["iota_dimension"]
+    if op.dtype.startswith("uint") and not isinstance(shape[axis], int):  # the counters of JAX's generator
+        raise Refusal(RANDOM)
+    return Counting(shape, op.dtype, axis)
 
 
 @lowers("get_dimension_size")
@@ -109,7 +115,9 @@ def reverse(op: Op) -> Tensor:
 
 
 def reversed_along(tensor: Tensor, axis: int) -> Tensor:
-    require_small([length := tensor.length(axis, "reverses the order")])
+    if not isinstance(length := tensor.shape[axis], int):
+        return Plain(stretch(tensor.along([axis]), axis, length - 1, length, -1), tensor.shape)
+    require_small([length])
     return tensor.take(axis, np.arange(length)[::-1])
 
 
@@ -137,14 +145,14 @@ def pad(op: Op) -> Tensor:
     if op.term.name == "pad":
         amounts = [op.term[name] for name in ("edge_padding_low", "edge_padding_high", "interior_padding")]
     else:
-        amounts = [op.fixed(2), op.fixed(3), op.fixed(4)]
+        amounts = [op.lengths(2), op.lengths(3), op.lengths(4)]
     tensor = op.tensors[0]
     for axis, each in enumerate(zip(*amounts, strict=True)):
         tensor = padded(tensor, axis, each, op.tensors[1], op.term.path)
     return tensor
 
 
-def padded(tensor: Tensor, axis: int, amounts: Sequence[int], padding: Tensor, origin: str) -> Tensor:
+def padded(tensor: Tensor, axis: int, amounts: Sequence[Length], padding: Tensor, origin: str) -> Tensor:
     """The amounts are the cells before, after and between. A negative one takes cells away."""
 
     def margin(length: Length) -> Tensor:
@@ -153,7 +161,11 @@ def padded(tensor: Tensor, axis: int, amounts: Sequence[int], padding: Tensor, o
     before, after, between = amounts
     if not any(amounts):
         return tensor
-    length = tensor.length(axis, "pads")
+    if not between and not all(isinstance(each, int) for each in (tensor.shape[axis], before, after)):
+        ahead, behind = (calculate("maximum", each, 0) for each in (before, after))
+        whole = Pieces.of([margin(ahead), tensor, margin(behind)], axis, origin)
+        return whole.sliced(axis, ahead - before, ahead + tensor.shape[axis] + after)
+    length, before, after, between = (fixed(each, "pads") for each in (tensor.shape[axis], *amounts))
     spread_length = length + max(length - 1, 0) * between
     if between < 0 or spread_length + before + after < 0:
         raise Refusal(f"it cannot pad {length} cells by {list(amounts)}. Check the shapes given with --shape.")

@@ -90,7 +90,9 @@ def _position_of(op: Op, values: Operand, extreme: str, dtype: str) -> Operand:
     if values.dtype in FLOATS:
         values, extreme = sorting_keys(apply("negative", values) if extreme == "min" else values, False, False), "max"
     position = position_of_extreme(values, extreme)
-    return op.integers.cast(op.integers.within(position, (0, int(sizes.bounds(values.shape[-1])[0]) - 1)), dtype)
+    return op.integers.cast(
+        op.integers.within(position, (0, max(int(min(sizes.bounds(values.shape[-1])[1], 2**31)) - 1, 0))), dtype
+    )
 
 
 @lowers("map")

@@ -11,12 +11,13 @@ from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import compare, select, subtract
 from tf2rank.hir.builders.functions import logical_and, logical_not, logical_or, sorting_keys
 from tf2rank.hir.builders.layout import as_computed, require_small, settled
-from tf2rank.hir.builders.movement import take
+from tf2rank.hir.builders.movement import stretch, take
 from tf2rank.hir.builders.ordering import positions_of_largest
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, move_axis, reshape
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.patterns import canonicalised, parameter_of
 from tf2rank.importer.stablehlo.registry import Op, lowers
@@ -58,38 +59,46 @@ def top_k(op: Op) -> Sequence[Tensor]:
 
 
 def _sorted(op: Op, tensors: Sequence[Tensor], axis: int, order: _Order | None) -> Sequence[Tensor]:
-    length = tensors[0].length(axis, "sorts")
-    require_small([length])
-    if length < 2:
+    length = tensors[0].shape[axis]
+    if isinstance(length, int) and length < 2:
         return tensors
 
     def cells_of(index: int) -> Operand:
         return move_axis(tensors[index].along([axis]), axis, -1)
 
     @cache
-    def first(count: int, from_the_end: bool) -> Operand:
+    def first(count: Length, from_the_end: bool) -> Operand:
         """Where the cells are that come first, or else those that come last, from the very last on."""
         if order is None:
-            return _by_comparing(op, list(map(cells_of, range(len(tensors)))), count, from_the_end)
+            return _by_comparing(op, list(map(cells_of, range(len(tensors)))), fixed(count, "sorts"), from_the_end)
         keys = _keys(op, cells_of(0), order._replace(is_descending=order.is_descending != from_the_end))
         if not from_the_end:
             return positions_of_largest(keys, count)
-        mirrored = positions_of_largest(take(keys, -1, np.arange(length)[::-1]), count)
+        mirrored = positions_of_largest(stretch(keys, keys.rank - 1, length - 1, length, -1), count)
         return subtract(known(length - 1, "int64"), mirrored)
 
-    def read(index: int, positions: Array) -> Operand:
-        tensor = tensors[index]
-        if not len(positions):
-            return tensor.take(axis, positions).cells
+    def places_of(positions: Array | None) -> Operand:
+        if positions is None:
+            return first(length, False)
+        if not isinstance(length, int):
+            return take(first(int(positions.max()) + 1, False), -1, positions)
         from_the_end = length - positions.min() <= positions.max()
         ranks = length - 1 - positions if from_the_end else positions
+        return op.integers.within(take(first(int(ranks.max()) + 1, from_the_end), -1, ranks), (0, length - 1))
+
+    def read(index: int, positions: Array | None) -> Operand:
+        tensor = tensors[index]
+        if positions is not None and not len(positions):
+            return tensor.take(axis, positions).cells
         with originating_in(op.term.path):
-            places = op.integers.within(take(first(int(ranks.max()) + 1, from_the_end), -1, ranks), (0, length - 1))
+            places = places_of(positions)
             is_place = tensor.counted_axis() == axis and tensor.dtype not in FLOATS
             picked = op.integers.cast(places, tensor.dtype) if is_place else _at(cells_of(index), places)
             return move_axis(picked, -1, axis)
 
-    return [Picks(tensor, axis, np.arange(length), partial(read, index)) for index, tensor in enumerate(tensors)]
+    require_small([length] if isinstance(length, int) else [])
+    every = np.arange(length) if isinstance(length, int) else None
+    return [Picks(tensor, axis, every, partial(read, index)) for index, tensor in enumerate(tensors)]
 
 
 def _keys(op: Op, values: Operand, order: _Order) -> Operand:

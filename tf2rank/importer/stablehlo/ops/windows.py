@@ -9,8 +9,9 @@ import numpy as np
 from tf2rank.hir.builders.combining import folded, running_totals
 from tf2rank.hir.builders.elementwise import compare, select
 from tf2rank.hir.builders.functions import logical_and, logical_or
-from tf2rank.hir.builders.layout import require_small
+from tf2rank.hir.builders.layout import as_computed, require_small
 from tf2rank.hir.builders.movement import merge_axes, take
+from tf2rank.hir.builders.reduction import running
 from tf2rank.hir.builders.reshaping import move_axis
 from tf2rank.hir.builders.windows import Slide, slide
 from tf2rank.hir.folds import neutral
@@ -60,6 +61,21 @@ def _all_windows(op: Op, tensor: Tensor, moves: dict[int, tuple[Slide, tuple[int
     return merge_axes(cells, rank, len(moves))
 
 
+def _along_list(tensor: Tensor, numbers: Sequence[Sequence[Length]], aggregator: str) -> Operand | None:
+    """The running totals, if the windows are those along an axis of open length."""
+    window, *steps, padding = numbers
+    moved = [axis for axis, size in enumerate(window) if size != 1]
+    if len(moved) != 1 or {step for each in steps for step in each} != {1} or len(window) != tensor.rank:
+        return None
+    (axis,), margins = moved, [(place, margin) for place, margin in enumerate(padding) if margin != 0]
+    if isinstance(length := tensor.shape[axis], int) or window[axis] != length:
+        return None
+    for reverse in (False, True):
+        if margins == [(2 * axis + reverse, length - 1)]:
+            return running(as_computed(tensor.full), axis, aggregator, reverse=reverse)
+    return None
+
+
 @lowers("reduce_window", "dynamic_reduce_window")
 def reduce_window(op: Op) -> Outputs:
     (tensors, starts), body = inputs_and_starts(op), op.term.bodies[0]
@@ -67,7 +83,10 @@ def reduce_window(op: Op) -> Outputs:
         numbers = [op.term[name] for name in _NAMES]
     else:
         numbers = [op.lengths(index) for index in range(-len(_NAMES), 0)]
-    moves, aggregator = _moves(op, tensors[0], numbers), aggregator_of(body)
+    aggregator = aggregator_of(body)
+    if aggregator and is_neutral(starts[0], aggregator) and (found := _along_list(tensors[0], numbers, aggregator)):
+        return op.integers.wrapped(found)
+    moves = _moves(op, tensors[0], numbers)
     for axis, (each, amounts) in moves.items() if len(moves) == 1 else ():
         length = tensors[0].length(axis, "accumulates")
         is_running = each[1:4] == (length, 1, 1) and amounts in ((length - 1, 0, 0), (0, length - 1, 0))
