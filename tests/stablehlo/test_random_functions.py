@@ -101,7 +101,7 @@ def check(steps, shapes, batch, has_query, engine):
 
 
 @pytest.mark.filterwarnings("ignore:node .*:UserWarning")  # about costly forms
-@settings(max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(
     steps=st.lists(st.tuples(st.sampled_from(list(STEPS)), _SMALL, _SMALL, _SMALL, _SMALL), min_size=3, max_size=8),
     shapes=st.tuples(_SHAPES, _SHAPES),

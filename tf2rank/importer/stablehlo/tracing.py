@@ -28,6 +28,7 @@ class Frame:
     terms: dict[Variable, Term]  # shared by the regions of one call
     path: str
     depth: int = 0
+    scope: tuple[str, ...] = ()  # of the op that runs it
 
 
 class Tracer:
@@ -63,7 +64,10 @@ class Tracer:
 
     def _traced(self, operation: Operation, operands: list[Term], frame: Frame) -> Sequence[Term]:
         name, attributes = operation.name, operation.attributes
-        inner = replace(frame, path="/".join([frame.path, *operation.scope]), depth=frame.depth + 1)
+        # The ops in a region or a composite repeat the layers of the op around them. Those in a call do not.
+        repeated = len(frame.scope) if operation.scope[: len(frame.scope)] == frame.scope else 0
+        path = "/".join([frame.path, *operation.scope[repeated:]])
+        inner = Frame(frame.terms, path, frame.depth + 1, operation.scope)
         if name in _PASSING_ON:
             return operands
         if name == "get_tuple_element":
