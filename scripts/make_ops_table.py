@@ -46,6 +46,7 @@ FAMILIES = {
     "features.records": "Records",
     "features.example_lists": "Records",
     "features.text": "Text",
+    "features.tokenizers": "TensorFlow Text",
     "features.tables": "Lookup tables",
     "features": "Sparse and ragged features",
     "scann": "Refused, with the way to do it in Vespa",

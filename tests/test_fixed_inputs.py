@@ -27,10 +27,12 @@ def answer(saved, **inputs):
     return model.signatures["serving_default"](**{name: tf.constant(value) for name, value in inputs.items()})["y"]
 
 
-def test_the_refusal_names_the_constants_that_cure_it(saved):
-    with pytest.raises(tf2rank.Error, match=r"--constant k=N") as raised:
-        tf2rank.convert(saved, constants={"training": False})
-    assert "--constant training" not in str(raised.value)
+def test_the_refusal_names_the_constants_that_cure_it(saved, tmp_path):
+    def summed(x, axis):
+        return {"y": tf.reduce_sum(x, axis)}
+
+    with pytest.raises(tf2rank.Error, match=r"--constant axis=N"):
+        tf2rank.convert(save_function(tmp_path, summed, x=[None, 2, 2], axis=tf.TensorSpec([], tf.int32)))
     with pytest.raises(tf2rank.Error, match=r"random numbers.*--constant training=false"):
         tf2rank.convert(saved, constants={"k": 2})
 

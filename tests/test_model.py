@@ -42,9 +42,10 @@ def test_packages_of_every_format_still_open(folder):
     assert_as_recorded(tf2rank.load(folder)(case.inputs), case)
 
 
-def test_there_is_a_saved_package_of_the_current_format(tmp_path):
-    tf2rank.convert(Case("ranker").saved).save(tmp_path / "app")
-    version = json.loads((tmp_path / "app" / "tf2rank.json").read_text())["format"]
+@pytest.mark.parametrize(("name", "version"), [("ranker", 1), ("bert_bags", 3)])
+def test_a_package_takes_the_oldest_format_that_holds_it(name, version, tmp_path):
+    tf2rank.convert(Case(name).saved).save(tmp_path / "app")
+    assert json.loads((tmp_path / "app" / "tf2rank.json").read_text())["format"] == version
     assert f"format-{version}" in {folder.parent.name for folder in SAVED_PACKAGES}
 
 

@@ -3,7 +3,7 @@ import multiprocessing
 import sys
 from pathlib import Path
 
-from . import capped, dense, preprocessing, records, refusals, sequences, tf1, vocabularies  # noqa: F401
+from . import capped, dense, preprocessing, records, refusals, sequences, tf1, tokenizers, vocabularies  # noqa: F401
 from .recipes import RECIPES
 from .recording import make
 

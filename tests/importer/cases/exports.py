@@ -71,7 +71,7 @@ def text_in_base64(text):
     return [tf.strings.length(again), tf.strings.to_hash_bucket_fast(again, 1000)]
 
 
-def dynamic_embedding(ids, kind):
+def dynamic_embedding(ids, kind, initializer=lambda shape: [0.5, 0.0]):
     """TensorFlow's own mutable table gives the answers. The saved graph has the ops of Recommenders Addons."""
     table = tf.raw_ops.MutableHashTableOfTensorsV2(key_dtype=tf.int64, value_dtype=tf.float32, value_shape=[2])
     keys = tf.constant([3, 8, 10**17 + 1], tf.int64)
@@ -81,7 +81,8 @@ def dynamic_embedding(ids, kind):
         inserted = tf.raw_ops.LookupTableInsertV2(table_handle=table, **last)
     v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, inserted)
     distinct, places = tf.unique(tf.reshape(ids, [-1]))
-    found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=distinct, default_value=[0.5, 0.0])
+    default = initializer([tf.size(distinct), 2])
+    found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=distinct, default_value=default)
     size = tf.raw_ops.LookupTableSizeV2(table_handle=table)
     ops = {"OfTensors": table.op, "Import": imported, "Insert": inserted, "Find": found.op, "Size": size.op}
     for name, op in ops.items():
@@ -98,6 +99,11 @@ def cuckoo_table(ids):
 @case(ids=IDS)
 def hkv_table(ids):
     return dynamic_embedding(ids, "HkvHashTable")
+
+
+@case(ids=np.where(IDS < 4, 3, 8), declines=[{"ids": IDS}])
+def a_random_initializer_is_for_unknown_ids(ids):
+    return dynamic_embedding(ids, "CuckooHashTable", tf.random.normal)
 
 
 @case(user=floats(None, 2), refused=r"(?s)(ScaNN.*?--output 'tower:0'.*?nearestNeighbor.*?){4}")

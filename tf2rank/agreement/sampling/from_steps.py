@@ -1,6 +1,7 @@
 """Hints from the encoder's steps: vocabularies, bucket edges, text, and the lengths of lists."""
 
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,20 @@ import numpy as np
 from tf2rank.agreement.sampling.hints import Hints
 from tf2rank.encoding.interface import Interface, Step
 from tf2rank.encoding.steps import is_pointwise, steps_below
+from tf2rank.encoding.steps.kinds import as_bytes
 from tf2rank.ir.tensor import Array
 
 _PASSING_ON = frozenset(
     {"cast", "require", "to_list", "to_fixed", "fill_empty", "keep", "head", "tail", "unique", "append"}
 )
 _COMPARING = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "minimum", "maximum"})
+
+
+def _words_of(pieces: list[bytes], indicator: bytes) -> list[bytes]:
+    """Each piece that continues a word, after some piece that starts one."""
+    starts = [piece for piece in pieces if piece.isalpha()] or [b""]
+    suffixes = [piece.removeprefix(indicator) for piece in pieces if indicator and piece.startswith(indicator)]
+    return [start + suffix for start, suffix in zip(cycle(starts), suffixes)]
 
 
 class StepHints:
@@ -63,6 +72,8 @@ class StepHints:
             hints.belong_together(self.features[step])
         if step.op == "lookup":
             self.add_words(first, options["keys"].tolist())
+        elif step.op == "wordpieces":
+            self.add_words(first, _words_of(options["vocabulary"].tolist(), as_bytes(options["suffix_indicator"], "")))
         elif step.op == "element":
             hints.indexes(self.traces[first], len(options["values"]))
         elif step.op == "bucketize":
@@ -72,7 +83,7 @@ class StepHints:
         for own in (hints.of[name] for operand in step.operands for name in self.spelled[operand]):
             own.is_hashed |= step.op.startswith(("hash", "cross"))
             own.is_numeral |= step.op == "to_number"
-            if step.op in ("split", "split_any"):
+            if step.op in ("split", "split_any", "regex_split", "split_at_spaces") or options.get("splits_text"):
                 separator = options.get("separator") or options.get("delimiters", " ")[:1] or " "
                 own.separator = separator.encode() if isinstance(separator, str) else separator
         if step.op == "to_fixed" and not options.get("truncate"):

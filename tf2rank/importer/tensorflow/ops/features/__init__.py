@@ -11,4 +11,5 @@ from tf2rank.importer.tensorflow.ops.features import (  # noqa: F401
     sparse,
     tables,
     text,
+    tokenizers,
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tf2rank.hir.axes import Filter
 from tf2rank.hir.builders import gathering
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.elementwise import apply, compare, select
@@ -14,14 +15,16 @@ from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims
 from tf2rank.hir.dtypes import exceeds_doubles, numpy_dtype
-from tf2rank.hir.nodes import is_from_features
+from tf2rank.hir.nodes import Opaque, is_from_features
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Resource, Value, known
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
 from tf2rank.importer.tensorflow.ops.state import resource
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls, lowers
-from tf2rank.importer.tensorflow.unsupported import STATEFUL
+from tf2rank.importer.tensorflow.unsupported import RANDOM, STATEFUL
 from tf2rank.importer.tensorflow.walker import attempt, lowered
+from tf2rank.ir.graphs import postorder
+from tf2rank.ir.program import Limit
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel.bindings import called_function
 
@@ -189,7 +192,7 @@ def _run_fillers(op: Op) -> Work[None]:
         seen.update(more)
 
 
-def _contents(op: Op) -> Work[Value]:
+def contents(op: Op) -> Work[Value]:
     table = yield op.inputs[0]
     if not isinstance(table, _Table):
         return table
@@ -207,14 +210,39 @@ def _contents(op: Op) -> Work[Value]:
 
 @controls("LookupTableSize", "LookupTableSizeV2", *(f"{kind}Size" for kind in _DYNAMIC))
 def size(op: Op) -> Work[Outputs]:
-    found = yield from _contents(op)
+    found = yield from contents(op)
     return known(len(set(found.keys.array.tolist())), "int64") if isinstance(found, Vocabulary) else found
 
 
 @controls("LookupTableFind", "LookupTableFindV2", *(f"{kind}Find" for kind in _DYNAMIC))
 def find(op: Op) -> Work[Outputs]:
-    inputs = [(yield from _contents(op)), (yield op.inputs[1]), (yield op.inputs[2])]
+    inputs = [(yield from contents(op)), (yield op.inputs[1]), (yield op.inputs[2])]
+    if op.type.startswith(_DYNAMIC) and _is_noise(inputs[2]):
+        return lowered(op.with_inputs(inputs[:2]), _find_stored)
     return lowered(op.with_inputs(inputs), _find)
+
+
+def _is_noise(value: Value) -> bool:
+    nodes = postorder([value.node]) if isinstance(value, Computed) else []
+    return any(isinstance(node, Opaque) and node.reason == RANDOM for node in nodes)
+
+
+def _find_stored(op: Op) -> Value:
+    """A dynamic embedding's initializer is random by default, but matters only for the ids that are not stored."""
+    found = op.special(0, Vocabulary)
+    rows = _looked_up(as_computed(op[1]), found.keys, known(np.arange(len(found.keys.array)), "int64"), np.array(-1))
+    # What holds for the batch's distinct ids holds for all of them.
+    with_repeats = tuple(
+        tuple(part for part in axis if not (isinstance(part, Filter) and isinstance(part.condition, Opaque)))
+        for axis in rows.axes
+    )
+    op.check(
+        compare(">=", Computed(rows.node, with_repeats, "int64"), known(0, "int64")),
+        "an id is not in the dynamic embedding, whose initializer then draws random numbers; export the model with "
+        'initializer="zeros"',
+        Limit.BATCH,
+    )
+    return _rows_or_default(found.values, rows, known(0, found.values.dtype))
 
 
 def _find(op: Op) -> Value:
