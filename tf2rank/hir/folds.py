@@ -339,8 +339,10 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
         return None
     items, first = fold(monoid, var, own, term, scope), simplify(padding, scope, {var: own})
     padded = combined(monoid, items, usual.node if reads_batch(first) else first, scope)
-    is_plain_fill = monoid.name in ("max", "min") and not usual.is_huge  # better for an empty list than an infinity
-    return Ambiguous(*((padded, items) if is_plain_fill else (items, padded)), monoid.dtype)
+    if monoid.name not in ("max", "min") or usual.is_huge:
+        return Ambiguous(items, padded, monoid.dtype)
+    has_items = scalars.integer("greater", own, 0)  # for an empty list, the fill is better than an infinity
+    return Ambiguous(padded, scalars.select(has_items, items, padded, monoid.dtype), monoid.dtype)
 
 
 def _has_one_hot(term: Node) -> bool:
@@ -350,7 +352,7 @@ def _has_one_hot(term: Node) -> bool:
 
 
 def unless_empty(node: Node, scope: Scope) -> Node:
-    """Simplifies a select on whether a list is empty. Libraries fill such a list, pool it, and then clear the result."""
+    """Simplifies a select on whether a list is empty. Libraries fill such a list, pool it, and clear the result."""
     if not isinstance(node, Apply) or node.op != "select" or not node.operands[0].type.is_scalar:
         return node
     condition = node.operands[0]
@@ -419,15 +421,21 @@ def _located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> 
     var, size = sequence.var, length(sequence.operands[1])
     if not var.is_in(size):
         return quotient_and_remainder(position, linear(size), scope, slack)
-    atoms = sizes.atoms_of(position)
+    atoms, inner = sizes.atoms_of(position), _without_values(sequence.operands[1])
     turns = [each.operands[0] for each in atoms if isinstance(each, Fold) and each.monoid.name == "sum"]
     for turn in dict.fromkeys([*turns, *(each for each in atoms if isinstance(each, Var)), scalars.ZERO]):
         offset = position - _start(sequence, turn, scope)
-        if (slack and offset == 0) or _is_within(
-            simplify(sequence.operands[1], scope, {var: turn}), offset, scope, slack
-        ):
+        if (slack and offset == 0) or _is_within(simplify(inner, scope, {var: turn}), offset, scope, slack):
             return linear(turn), offset
     return None
+
+
+def _without_values(sequence: Node) -> Node:
+    """As many items. Simplifying the real ones would locate each item that they read, and so on down."""
+    if not isinstance(sequence, Fold | Single):
+        return sequence
+    head, inner = sequence.operands
+    return sequence.with_operands([head, _without_values(inner) if isinstance(sequence, Fold) else scalars.ZERO])
 
 
 def _is_within(sequence: Node, position: Length, scope: Scope, slack: int) -> bool:
@@ -461,8 +469,8 @@ def item(sequence: Node, position: Node, scope: Scope | None = None) -> Node:
             if is_own and not (isinstance(found, Item) and found.operands[0] is sequence)
             else Item(sequence, position)
         )
-    if found := _located(sequence, linear(position), scope):
-        return item(simplify(inner, scope, {var: node_of(found[0])}), node_of(found[1]), scope)
+    if place := _located(sequence, linear(position), scope):
+        return item(simplify(inner, scope, {var: node_of(place[0])}), node_of(place[1]), scope)
     if var is ROW and _is_last_resort():
         offset, size = node_of(linear(position) - _start(sequence, ROW, scope)), length(inner)
         holds = simplify(scalars.is_below(offset, size), scope)

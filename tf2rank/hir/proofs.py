@@ -113,7 +113,8 @@ def _subjects(fact: Length) -> set[Signature]:
     found = sizes.signatures_in(fact)
     for signature in found:
         node = sizes.atom(signature)
-        if len(found) < _MOST_ATOMS and (interval(node).is_within(0, 1) or isinstance(node, Fold | Reduce)):
+        is_extreme = isinstance(node, Fold | Reduce) or getattr(node, "op", "") in ("minimum", "maximum")
+        if len(found) < _MOST_ATOMS and (is_extreme or interval(node).is_within(0, 1)):
             if getattr(node, "monoid", [""])[0] != "sum":
                 found += [
                     new for each in node.operands[-2:] for new in sizes.signatures_in(linear(each)) if new not in found
@@ -229,17 +230,17 @@ def _between_folds(node: Node, others: Sequence[Signature]) -> Iterator[list[_Ca
         return
     own, (count, body) = linear(node), node.operands
     if node.monoid.name == "sum" and interval(body).low >= 0 and node.var is not ROW:
-        for turn in (
-            other.operands[0] for other in map(sizes.atom, others) if isinstance(other, Fold) and other is not node
-        ):
-            if isinstance(turn, Var) and sizes.only_atom(start := linear(node.with_body(node.var, turn, body))) in map(
-                sizes.atom, others
-            ):
+        atoms = [sizes.atom(other) for other in others]
+        for turn in (other.operands[0] for other in atoms if isinstance(other, Fold) and other is not node):
+            if not isinstance(turn, Var):
+                continue
+            if sizes.only_atom(start := linear(node.with_body(node.var, turn, body))) in atoms:
                 yield [[linear(turn) - linear(count)], [own - start - linear(substitute([body], {node.var: turn})[0])]]
-    loops = []
-    while isinstance(body := node, Fold) and node.monoid.name == "max":
-        loops, node = [*loops, node], node.operands[1]
-    bound = {loop.var.name: loop.var for loop in loops if loop.var is not ROW}
+    loops: list[Fold] = []
+    body = node
+    while isinstance(body, Fold) and body.monoid.name == "max":
+        loops, body = [*loops, body], body.operands[1]
+    bound: dict[str, Var] = {loop.var.name: loop.var for loop in loops if loop.var is not ROW}
     patterns = (
         [each for each in sizes.signatures_in(linear(body)) if bound.keys() <= set(each.variables)] if bound else []
     )

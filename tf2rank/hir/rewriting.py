@@ -34,7 +34,7 @@ from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, Cast, Constant, Map, Node, Number, Rename, originating_in
 from tf2rank.ir.walk import postorder, rebuilt
 
-Values: TypeAlias = Mapping[Var | Carried, Node]
+Values: TypeAlias = Mapping[Node, Node]
 Rule: TypeAlias = Callable[[Any, Sequence[Node], Scope], Node]  # a node, its new operands, and the scope
 _Rule = TypeVar("_Rule", bound=Rule)
 
@@ -64,9 +64,9 @@ def simplify(root: Node, scope: Scope | None = None, values: Values | None = Non
 
 def simplify_all(roots: Sequence[Node], values: Values, scope: Scope | None = None) -> list[Node]:
     scope = scope or scope_of()
-    names = frozenset(name for var in values for name in (var.names if isinstance(var, Var) else [var.name]))
     replaced: dict[Node, Node] = {var: value for var, value in values.items() if isinstance(var, Var)}
     states = {var.name: value for var, value in values.items() if isinstance(var, Carried)}
+    names = frozenset(states).union(*(var.names for var in values if isinstance(var, Var)))
 
     def results(node: Node) -> dict[Node, Node]:
         return scope.simplified if names.isdisjoint(node.free) else replaced
@@ -93,7 +93,8 @@ def simplify_all(roots: Sequence[Node], values: Values, scope: Scope | None = No
     return list(map(result, roots))
 
 
-def _is_in(var: Var | Carried, node: Node) -> bool:
+def _is_in(var: Node, node: Node) -> bool:
+    assert isinstance(var, Var | Carried)
     return var.is_in(node) if isinstance(var, Var) else var.name in node.free
 
 

@@ -215,7 +215,7 @@ def _cannot_wrap(form: Length, dtype: str) -> bool:
         spans = [interval(atom(signature)) for signature in monomial]
         if len(monomial) > _HIGHEST_DEGREE:
             return False
-        if not all(span.is_count for span in spans) or abs(factor) > min(_LARGEST_STRIDE, limits_of(dtype)[1] >> 7):
+        if not all(span.is_count for span in spans) or abs(factor) > min(_LARGEST_STRIDE, limits_of(dtype)[1] // 128):
             ends = [float(factor)]
             for span in spans:
                 ends = [end * limit for end in (min(ends), max(ends)) for limit in span[:2]]
@@ -243,7 +243,8 @@ def _as_atom(node: Node, operands: list[Length]) -> Length:
         is_exact = isinstance(node, Typed) and node.dtype not in FLOATS
         types = () if is_exact else tuple(operand.type for operand in node.operands)
         shapes = _shapes()
-        shape = shapes.setdefault((type(node), node.attributes(), below, types), len(shapes) + 1)
+        key: tuple[object, ...] = (type(node), node.attributes(), below, types)
+        shape = shapes.setdefault(key, len(shapes) + 1)
         signature = Signature(shape, tuple(variables))
     if (alias := aliases().get(signature)) is not None:
         return linear(alias)

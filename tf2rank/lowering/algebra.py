@@ -115,11 +115,14 @@ class Lowering:
 
         def are_close(a: Node, b: Node) -> Node:
             is_near = build.call("fabs", a - b) < build.call("min", build.call("fabs", a), build.call("fabs", b)) * 1e-5
-            are_nan = build.call("&&", build.call("isNan", a), build.call("isNan", b))
-            return build.call("||", build.call("||", build.call("==", a, b), is_near), are_nan)
+            # Where padding would give NaN, as in an empty list divided by its own sum, the row alone counts.
+            return build.call("||", build.call("||", build.call("==", a, b), is_near), build.call("isNan", b))
 
         same = build.cellwise(are_close, first, second)
-        message = f"a list is empty or wholly masked, so that the model's {name!r} depends on the batch's longest list"
+        message = (
+            f"the padding of a list counts in this row, as it does in an empty or wholly masked one, so the model's "
+            f"{name!r} depends on the batch's longest list"
+        )
         self.check(
             message,
             build.call("||", build.call("==", differs, 0), build.reduce(same, "min", same.type.names)),
@@ -154,6 +157,7 @@ class Lowering:
         return result
 
     def _typed(self, node: Typed, bindings: Bindings) -> Task[Node]:
+        result: Node
         match node := unshadowed(node, bindings):
             case Var() if (binding := bindings[node.name]).size:
                 return build.positions(binding.dim, binding.size, "double")
@@ -174,7 +178,8 @@ class Lowering:
             case Item((Fold() | Sorted() as sequence, position)) if not (
                 yield from self.encoded(node, node.dtype, bindings)
             ):
-                return (yield self.lower(_without_sequence(sequence, position), bindings))
+                result = yield self.lower(_without_sequence(sequence, position), bindings)
+                return result
             case Pick((tensor, positions), dim):
                 return (yield from self._picked(tensor, dim, positions, bindings))
             case Stack(dim, var, (count, body)):
@@ -200,13 +205,14 @@ class Lowering:
                 return (yield from self._unwrapped(node, bindings))
             case Provided((value, holds)):
                 self.check(node.message, (yield self.lower(holds, bindings)), Limit.BATCH)
-                return (yield self.lower(value, bindings))
+                result = yield self.lower(value, bindings)
+                return result
             case Ambiguous((first, second)):
                 result = yield self.lower(first, bindings)
                 if self._padding_differs is not None:
                     usual, result = result, (yield self.lower(second, bindings))
                     self._padding_differs.append(Reduce(build.call("!=", usual, result), "sum"))
-                return result  # type: ignore[no-any-return]
+                return result
         return (yield from self._from_encoder(node, bindings))
 
     def _items(self, sequence: Node) -> Task[Step | None]:
@@ -264,10 +270,8 @@ class Lowering:
             if len(sides) == 2 and (node.side == Side.BOTH or all(dim for _, _, dim in sides)):
                 same = labels.same_label(self.fields, *sides)
                 return same if node.op == "equal" else 1 - same
-        if value is not None and (
-            found := labels.looked_up(self.fields, value, side_of(node, value), None, node.type.cell)
-        ):
-            return self._along(found, node, value, bindings)
+        if value and (cells := labels.looked_up(self.fields, value, side_of(node, value), None, node.type.cell)):
+            return self._along(cells, node, value, bindings)
         if not operations.has_formula(node) or (value is not None and _is_for_encoder(node, value.step)):
             return (yield from self._from_encoder(node, bindings))
         operands = []
@@ -278,7 +282,7 @@ class Lowering:
     def _label(self, node: Node, dtype: str, bindings: Bindings) -> Task[Encoded | None]:
         found = yield from self.encoded(node, dtype, bindings)
         is_worth_computing = found is None and dtype == "string" and not loop_names(node)
-        return (yield self._with_program.value(node, dtype, bindings)) if is_worth_computing else found  # type: ignore[no-any-return]
+        return (yield self._with_program.value(node, dtype, bindings)) if is_worth_computing else found
 
     def rows(self, ids: Node, value: Encoded | None, table: Table, bindings: Bindings) -> Task[Node]:
         """The table's row for each id. `value` is how the encoder computes the ids, if it can."""
@@ -406,7 +410,7 @@ def _without_sequence(sequence: Typed, position: Node) -> Node:
         is_tie_won = scalars.all_of(scalars.apply("equal", pair, dtypes, "bool"), scalars.integer("less", other, own))
         is_lower = scalars.any_of(scalars.apply("less", pair, dtypes, "bool"), is_tie_won)
         rank = Fold(COUNTING, other, length(items), scalars.cast(is_lower, "bool", "int64"))
-        chosen = [Loop(own, length(items)), Filter(scalars.integer("equal", rank, position))]
+        chosen = (Loop(own, length(items)), Filter(scalars.integer("equal", rank, position)))
         return folded(Monoid("sum", dtype), chosen, Item(items, own))
     assert isinstance(sequence, Fold)
     (count, inner), loops = sequence.operands, []

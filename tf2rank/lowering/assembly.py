@@ -101,7 +101,9 @@ class Assembly:
     ) -> tuple[Program, Interface]:
         lowering = self._lowering
         for message, holds, limit in checks:
-            if (node := self._checkable(holds)) is not None:
+            if (node := self._checkable(holds)) is None and limit:  # TensorFlow goes on, so a score would be wrong
+                raise Refusal(f"tf2rank cannot tell from one row whether this is so: {message}.")
+            if node is not None and not scalars.is_true(node):
                 lowering.check(message, node, limit)
 
         fields = lowering.fields.by_name
@@ -134,7 +136,7 @@ class Assembly:
         return program.with_roots(substitute(program.roots(), renamed)), self._interface(final, inputs, features)
 
     def _checkable(self, holds: Node) -> Node | None:
-        """An assertion that cannot be converted is left out, as it changes no score."""
+        """None if it cannot be converted. A mere assertion is then left out, as it changes no score."""
         holds = simplify(holds, self._scope) if reads_batch(holds) else holds
         if loop_names(holds) or causes_in(holds):
             return None
@@ -142,8 +144,7 @@ class Assembly:
             node = self._lowering.lowered(holds)
         except Refusal:
             return None
-        node = fold(node) if node.side == Side.CONSTANT else node
-        return None if scalars.is_true(node) else node
+        return fold(node) if node.side == Side.CONSTANT else node
 
     def _interface(
         self, fields: tuple[Field, ...], inputs: Mapping[str, SignatureInput], features: Mapping[str, Feature]

@@ -123,7 +123,7 @@ class Encoder:
             return Encoded(constant_step(cells, getattr(node, "dtype", dtype)), node.type.indexed)
         if isinstance(node, Item | Count | Fold | Transform) and _has_varying_lists(node, bindings):
             return (yield from self._turn_by_turn(node, bindings))
-        match node := unshadowed(node, bindings):
+        match node := unshadowed(node, bindings) if isinstance(node, Typed) else node:
             case Feature() if node.step.op in KINDS:
                 return Encoded(self._feature(node), node.dims)
             case Var():
@@ -139,8 +139,8 @@ class Encoder:
             case Transform():
                 return (yield from self._transformed(node, bindings))
             case Pick((tensor, positions), dim):
-                cells = yield from self._need(tensor, node.dtype, bindings)
-                return _picked(cells, dim, (yield from self._need(positions, "int64", bindings)))
+                whole = yield from self._need(tensor, node.dtype, bindings)
+                return _picked(whole, dim, (yield from self._need(positions, "int64", bindings)))
             case Stack(dim, var, (count, body)):
                 binding = indexed(var, count, node.type.indexed[dim], bindings)
                 found = yield from self._need(body, node.dtype, with_binding(bindings, binding))
@@ -444,7 +444,7 @@ def _step(op: str, *operands: Step, **options: Any) -> Step:
 
 
 def _step_dtype(dtype: str) -> str:
-    return dtype if dtype == "string" else numpy_dtype(dtype).name
+    return dtype if dtype in ("string", "float16") else numpy_dtype(dtype).name
 
 
 def _number(value: int) -> Encoded:

@@ -28,7 +28,7 @@ def looked_up(fields: Fields, ids: Encoded, side: Side, table: Table | None, cel
     if table is not None and step.is_list:
         return _by_label(fields, _label_table(step, table), {}, side)
     found = None if table is not None and table.cells is None else tabulate(step)
-    return found and _by_label(fields, LabelTable.of(found, table, cell), ids.dims, side)
+    return _by_label(fields, LabelTable.of(found, table, cell), ids.dims, side) if found else None
 
 
 def _by_label(fields: Fields, table: LabelTable, dims: dict[str, int], side: Side) -> Node:

@@ -26,6 +26,7 @@ from tf2rank.lowering import labels
 from tf2rank.lowering.encoder import Encoded, Encoder, listed, pointwise, side_of
 from tf2rank.lowering.fields import Fields
 from tf2rank.lowering.positions import lengths_in, reads_lists, upper_bound
+from tf2rank.lowering.rows import MOST_SLICES
 from tf2rank.lowering.spreading import Binding, Bindings, indexed, needed_by, new_dim, scope_in, with_binding
 from tf2rank.lowering.tabulate import key_of
 from tf2rank.lowering.work import Task
@@ -149,8 +150,8 @@ class Folding:
             is_weighted = factors or conditions
             weight = yield from self._masked(functools.reduce(Node.__mul__, factors or [Number(1)]), conditions, 0)
             if set(weight.type.names) <= {dim} and (is_finite or not conditions) and not (distinct and is_weighted):
-                weight = build.rename(self._everywhere(weight), {dim: POSITION}) if is_weighted else None
-                return labels.bag(lowering.fields, value.step, side_of(ids, value), table, weight, distinct)
+                factor = build.rename(self._everywhere(weight), {dim: POSITION}) if is_weighted else None
+                return labels.bag(lowering.fields, value.step, side_of(ids, value), table, factor, distinct)
         if distinct and table.cells is not None:  # of an id that occurs several times only the last counts
             (binding,), other = self._own.values(), Var(binding.size)
             later = [simplify(each, None, {binding.var: other}) for each in (ids, scalars.all_of(*self._conditions))]
@@ -274,9 +275,7 @@ class Folding:
 
 
 def _is_by_label(ids: Encoded, table: Table) -> bool:
-    return ids.step.width <= (1 if ids.step.is_list else labels.MOST_SLICES) and (
-        ids.step.is_list or table.cells is not None
-    )
+    return ids.step.width <= (1 if ids.step.is_list else MOST_SLICES) and (ids.step.is_list or table.cells is not None)
 
 
 def _is_finite(table: Table) -> bool:

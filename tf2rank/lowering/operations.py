@@ -65,7 +65,8 @@ def has_formula(node: Apply) -> bool:
 def in_doubles(node: Apply, operands: Sequence[Node]) -> Node:
     op, dtype = node.op, node.dtype
     if op == "select":
-        return _select(build.cast(operands[0], cell_of(dtype)), *operands[1:], node.options.get("signed", False))  # type: ignore[arg-type]
+        condition, then, otherwise = operands
+        return _select(build.cast(condition, cell_of(dtype)), then, otherwise, node.options.get("signed", False))
     if op == "cast":
         return _converted(node, operands[0])
     if op == "bucketize":

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from tf2rank.encoding.interface import POSITION, Step
 from tf2rank.hir.axes import Loop, inside
-from tf2rank.hir.nodes import Binder, Var, joint_dims, loop_names
+from tf2rank.hir.nodes import Binder, Typed, Var, joint_dims, loop_names
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import simplify
@@ -39,7 +39,7 @@ class Binding(NamedTuple):
     """A loop as an indexed dimension of this size, or as a mapped one that has a label for each turn of `carrier`."""
 
     var: Var
-    count: Node
+    count: Node  # type: ignore[assignment]
     dim: str
     size: int | None = None
     domain: Domain | None = None
@@ -61,7 +61,7 @@ def needed_by(node: Node, bindings: Bindings) -> dict[str, Binding]:
     return {name: binding for name, binding in bindings.items() if name in names}
 
 
-def unshadowed(node: Node, bindings: Bindings) -> Node:
+def unshadowed(node: Typed, bindings: Bindings) -> Typed:
     """A loop whose variable is that of one around it gets another."""
     if not isinstance(node, Binder) or node.var.name not in bindings:
         return node
@@ -116,7 +116,7 @@ def spread(node: Node, operands: Sequence[Node]) -> Node:
             return build.select(
                 build.cast(operands[0], operands[1].type.cell if operands[1].type.dimensions else "float"),
                 *operands[1:],
-            )  # type: ignore[arg-type]
+            )
         case Reduce(_, aggregator, dims):
             return build.reduce(operands[0], aggregator, [name for name in dims if name in operands[0].type.names])
         case Concat() | Create():

@@ -2,13 +2,17 @@
 
 from collections.abc import Generator
 from types import GeneratorType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 _Result = TypeVar("_Result")
 
 Task: TypeAlias = Generator[Any, Any, _Result]  # it may also yield a result that is at hand, and gets it back
 
 
+@overload
+def run(task: Task[_Result]) -> _Result: ...
+@overload
+def run(task: Task[_Result] | _Result) -> _Result: ...
 def run(task: Task[_Result] | _Result) -> _Result:
     running: list[Task[Any]] = []
     answer: Any = task

@@ -154,6 +154,7 @@ def need_equal_splits(left: Array, right: Array) -> None:
     if left is not right and left.tolist() != right.tolist():
         row = int(np.argmax(left != right)) - 1
         raise InputError(
-            f"in row {row}, the model pairs a list of {lengths_of(left)[row]} items with one of {lengths_of(right)[row]}; "
+            f"in row {row}, the model pairs a list of {lengths_of(left)[row]} items with one of "
+            f"{lengths_of(right)[row]}; "
             "give lists that belong together, such as ids and their weights, the same length"
         )

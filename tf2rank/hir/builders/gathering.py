@@ -73,8 +73,8 @@ def gather(values: Operand, ids: Computed, axis: int, batch_dims: int = 0) -> Op
         before = range(ids.rank, ids.rank + axis)
         return transpose(picked, [*before, *range(ids.rank), *range(before.stop, picked.rank)])
     table = as_computed(values)
-    if not axis and not batch_dims and (own := _by_own_numbers(table, ids)) is not None:
-        return own
+    if not axis and not batch_dims and (direct := _by_own_numbers(table, ids)) is not None:
+        return direct
     is_dense = is_plain(table.axes[axis])
     table = with_one_dim(table, axis) if is_dense else opened(table, axis)
     if not is_dense and batch_dims:  # the loops that are read along must not be taken for those of the ids

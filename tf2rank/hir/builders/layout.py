@@ -27,7 +27,7 @@ from tf2rank.hir.axes import (
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import end_of
 from tf2rank.hir.indexing import by_cases, pick, stack
-from tf2rank.hir.nodes import Literal, Var, is_constant, is_symbolic, reads_batch
+from tf2rank.hir.nodes import Literal, is_constant, is_symbolic, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import Values, simplify
@@ -120,17 +120,19 @@ def settled(value: Operand) -> Operand:
 
 def _with_plain_loops(value: Computed) -> Computed:
     """Loops end where their filters do, and one of a fixed length that nothing depends on becomes a dimension."""
-    values: dict[Var, Node] = {}
+    values: dict[Node, Node] = {}
     axes = tuple(_tightened(axis, values, parts_of(value.axes)) for axis in value.axes)
     scope = inside(parts_of(axes))
-    node = simplify(value.node, scope, values)  # type: ignore[arg-type]
+    node = simplify(value.node, scope, values)
     closed: list[Axis] = []
     taken = set(dims_of(axes))
     for axis in axes:
         parts = list(axis)
         for number, part in reversed(list(enumerate(axis))):
             if isinstance(part, Loop) and isinstance(length := part.length, int) and not part.is_over_rows:
-                if any(isinstance(later, Filter) or part.var.is_in(node_in(later)) for later in parts[number + 1 :]):
+                is_filtered = any(isinstance(later, Filter) for later in parts[number + 1 :])
+                others = [*parts[number + 1 :], *parts_of([other for other in axes if other is not axis])]
+                if is_filtered or any(other != part and part.var.is_in(node_in(other)) for other in others):
                     node = by_cases(part.var, node, value.dtype, scope)
                     continue
                 require_small([length])
@@ -144,11 +146,11 @@ def _with_plain_loops(value: Computed) -> Computed:
     return result if len(taken) == len(dims_of(axes)) else in_order(result)
 
 
-def _tightened(axis: Axis, values: dict[Var, Node], others: Sequence[Part]) -> Axis:
+def _tightened(axis: Axis, values: dict[Node, Node], others: Sequence[Part]) -> Axis:
     """Notes in `values` what becomes of the variables of loops that change."""
     parts: list[Part] = []
     for old in axis:
-        (part,) = substituted([old], values, scope := inside(parts))  # type: ignore[arg-type]
+        (part,) = substituted([old], values, scope := inside(parts))
         if isinstance(part, Filter):
             kept = [test for test in scalars.conjuncts(part.condition) if not _ends_loop(test, parts)]
             parts += [Filter(scalars.all_of(*kept))] if kept else []

@@ -209,7 +209,7 @@ def _end_to_end(parts: Sequence[Computed], axis: int) -> Computed:
     nodes, axes = align(aside, may_broadcast=False)
     starts = [sum((part.shape[axis] for part in parts[:number]), 0) for number in range(len(parts) + 1)]
     loop, dtype = loop_of(starts[-1], parts_of(axes)), parts[0].dtype
-    result = None
+    result: Node | None = None
     for part, node, start, end in reversed(list(zip(parts, nodes, starts, starts[1:], strict=False))):
         item = Item(sequence_of(part.axes[axis], node, dtype), node_of(linear(loop.var) - start))
         result = (

@@ -24,7 +24,7 @@ from tf2rank.hir.axes import (
 from tf2rank.hir.builders.layout import opened
 from tf2rank.hir.builders.regrouping import runs_of
 from tf2rank.hir.indexing import stack
-from tf2rank.hir.nodes import Carried, Item, Var, reads_batch
+from tf2rank.hir.nodes import Item, Var, reads_batch
 from tf2rank.hir.proofs import scope_of
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import simplify
@@ -72,7 +72,7 @@ def _skeleton(axis: Axis) -> list[object]:
 
 
 def _on(value: Computed, targets: dict[int, Axis], may_broadcast: bool) -> Computed:
-    values: dict[Var | Carried, Node] = {}
+    values: dict[Node, Node] = {}
     axes, by_number = list(value.axes), []
     for position, target in targets.items():
         if not (own := axes[position]) or _skeleton(own) == _skeleton(target):
@@ -87,7 +87,9 @@ def _on(value: Computed, targets: dict[int, Axis], may_broadcast: bool) -> Compu
             values[loops_of([own])[0].var], axes[position] = scalars.ZERO, ()
         else:
             _require_equally_long(own, target, may_broadcast)
-            fresh = {loop.var: Var(loop.var.limit) for loop in loops_of([own]) if not loop.is_over_rows}
+            fresh: dict[Node, Node] = {
+                loop.var: Var(loop.var.limit) for loop in loops_of([own]) if not loop.is_over_rows
+            }
             values, axes[position] = values | fresh, substituted(own, fresh)
             by_number.append(position)
     result = Computed(simplify(value.node, inside(parts_of(axes)), values), tuple(axes), value.dtype)
@@ -96,7 +98,7 @@ def _on(value: Computed, targets: dict[int, Axis], may_broadcast: bool) -> Compu
     return result
 
 
-def unified(own: Axis, target: Axis, may_broadcast: bool) -> dict[Var | Carried, Node] | None:
+def unified(own: Axis, target: Axis, may_broadcast: bool) -> dict[Node, Node] | None:
     """If the two are the same nest of loops, or can be taken to be: the target's variable for each of the own."""
     mine, theirs = ([part for part in axis if not isinstance(part, Dim)] for axis in (own, target))
     if (
@@ -104,10 +106,10 @@ def unified(own: Axis, target: Axis, may_broadcast: bool) -> dict[Var | Carried,
         or _skeleton(own)[len(mine) :] != _skeleton(target)[len(mine) :]
     ):
         return None
-    values: dict[Var | Carried, Node] = {}
-    for number, (part, other) in enumerate(zip(mine, theirs, strict=True)):
+    values: dict[Node, Node] = {}
+    for number, (written, other) in enumerate(zip(mine, theirs, strict=True)):
         around = tuple(theirs[:number])
-        (part,) = substituted([part], values, inside(around))
+        (part,) = substituted([written], values, inside(around))
         if isinstance(part, Loop) and isinstance(other, Loop):
             if len(mine) == 1 and _may_be_one(own) and not _may_be_one(target):
                 return None

@@ -87,7 +87,7 @@ def reshape(value: Operand, shape: Sequence[Length]) -> Operand:
 
 
 def _in_groups(value: Computed, given: Length) -> Computed:
-    """A list that is cut into pieces of a fixed size is taken to have whole ones, and a list for each row to be full."""
+    """A list cut into pieces of a fixed size is taken to have whole ones, and a list for each row to be full."""
     total, last = sizes.product(value.shape), parts_of(value.axes)[-1:]
     if sizes.divide(total, given) is not None or not last or not isinstance(loop := last[0], Loop) or loop.is_over_rows:
         return value

@@ -1,6 +1,6 @@
 """Writing cells to positions that depend on the input: every segment op, count, scatter and densification.
 
-A result's cell is a fold over the updates that go to it. Where the positions tell which update that is, no fold is left.
+A result's cell is a fold over the updates that go to it. Where the positions tell which that is, no fold is left.
 """
 
 from collections.abc import Sequence
@@ -133,12 +133,12 @@ def _eliminate(plan: _Plan, tensors: list[Computed]) -> list[Computed]:
         for target, position in plan.matches.items():
             turn = solved(var, [scalars.integer("equal", position, target.var)])
             if turn is not None and not any(other.var.is_in(turn) for other in loops_of([later])):
-                values = {var: turn}
+                values: dict[Node, Node] = {var: turn}
                 exists = Filter(simplify(scalars.is_below(turn, loop.count), inside(plan.around)))
-                plan.sources = (*plan.sources[:number], exists, *substituted(later, values))  # type: ignore[arg-type]
+                plan.sources = (*plan.sources[:number], exists, *substituted(later, values))
                 plan.matches = {
                     each: simplify(p, None, values) for each, p in plan.matches.items() if each is not target
-                }  # type: ignore[arg-type]
+                }
                 scope = inside([*plan.around, *plan.sources])
                 tensors = [replace(each, node=simplify(each.node, scope, values)) for each in tensors]
                 break
@@ -152,7 +152,8 @@ def _combined(
     scope, sources = inside(plan.around), plan.sources
     is_mark = aggregator in (ONLY, "max") and isinstance(value, Number)
     hot: dict[Part, Part] = {}
-    ids, table = scalars.ONE, None
+    ids: Node = scalars.ONE
+    table = None
     for loop, position in plan.matches.items():
         fits = (
             isinstance(length := loop.length, int) and length > 1 and value.type.is_scalar and not reads_batch(position)

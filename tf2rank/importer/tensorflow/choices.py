@@ -48,7 +48,8 @@ def _in_one_shape(condition: Computed, then: Computed, otherwise: Computed) -> l
     """A branch's shape counts only where it is taken, and there it may be the other's."""
     branches, test = [then, otherwise], condition.node
     for axis, lengths in enumerate(zip(then.shape, otherwise.shape, strict=False)):
-        fitting = (own for own in (0, 1) if are_equal(*map(node_of, lengths), scope_of().assuming(test, not own), test))  # type: ignore[call-arg]
+        left, right = map(node_of, lengths)
+        fitting = (own for own in (0, 1) if are_equal(left, right, scope_of().assuming(test, not own), test))
         if lengths[0] != lengths[1] and (own := next(fitting, None)) is not None:
             branches[own] = along(branches[own], axis, branches[1 - own].axes[axis])
     if branches[0].shape != branches[1].shape:

@@ -22,6 +22,7 @@ from tf2rank.hir.rewriting import are_equal, as_wide_as, calculate, simplify, si
 from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow import tensor_lists as lists
+from tf2rank.importer.tensorflow.choices import is_same
 from tf2rank.importer.tensorflow.lazy import Work
 from tf2rank.importer.tensorflow.list_values import OpenList, TensorList
 from tf2rank.importer.tensorflow.loops.forms import Loop
@@ -113,7 +114,7 @@ def _count_of_turns(condition: Value, var: Var) -> Length | None:
 
 
 def _revised(op: Op, initial: Value, supposed: Value, result: Value, turns: Turns, is_counter: bool) -> Value:
-    """A variable counts the turns, or stays as it is, or is a list of which a turn sets its own element, or is state."""
+    """A variable counts the turns, or stays as it is, or is a list whose elements the turns set, or is state."""
     if is_counter:
         counts = isinstance(result, Computed) and linear(result.node) == linear(turns.var) + 1
         return supposed if counts else initial
@@ -146,6 +147,7 @@ class _State:
     stand_in: Computed
     first: Node
     following: Node | Failed
+    result: Value  # the same, as the body laid it out
 
     @property
     def node(self) -> Carried:
@@ -168,7 +170,7 @@ def _states(initial: Value, supposed: Value, result: Value) -> list[_State]:
         tensor = with_common_loops([supposed, as_computed(value, compact=True)], may_broadcast=False)[1]
         return as_wide_as(fitted(tensor, supposed.axes), supposed.node)
 
-    return [_State(supposed, laid_out(initial), result if isinstance(result, Failed) else laid_out(result))]
+    return [_State(supposed, laid_out(initial), result if isinstance(result, Failed) else laid_out(result), result)]
 
 
 class _Scan:
@@ -204,13 +206,13 @@ class _Scan:
         self._op.frame.context.budget.add_nodes(
             cap * len(postorder(steps.values(), lambda node: not node.free & var.names))
         )
-        now: dict[Carried, Node] = {state: self._states[state].first for state in steps}
-        self._histories = {state: [first] for state, first in now.items()}
+        now: dict[Node, Node] = {state: self._states[state].first for state in steps}
+        self._histories = {state: [now[state]] for state in steps}
         for position in range(cap)[:: -1 if is_backward else 1]:
             results = simplify_all(list(steps.values()), {var: Number(position), **now})
             now = {state: as_wide_as(result, state) for state, result in zip(steps, results, strict=True)}
-            for state, value in now.items():
-                self._histories[state].insert(0 if is_backward else position + 1, value)
+            for state in steps:
+                self._histories[state].insert(0 if is_backward else position + 1, now[state])
 
     def _at(self, state: Carried, is_after: bool) -> Node:
         is_backward = self._position is not self._turns.var
@@ -241,6 +243,9 @@ class _Scan:
             and result is not supposed
         ):
             element = result.element
+            for state in self._states.values():
+                if isinstance(state.following, Node) and element and is_same(element, state.result, scope_of()):
+                    element = replace(state.stand_in, node=state.following)
             if isinstance(element, Computed):
                 node = self._in_turn(element.node)
                 if isinstance(node, Failed):
@@ -254,11 +259,12 @@ class _Scan:
         if isinstance(supposed, TensorList) and supposed is not initial:
             items = [self.final(Value(), item, item) for item in supposed.items]  # type: ignore[arg-type]
             return next((item for item in items if isinstance(item, Failed)), None) or replace(
-                supposed, items=tuple(items)
-            )  # type: ignore[arg-type]
+                supposed,
+                items=tuple(items),  # type: ignore[arg-type]
+            )
         if not isinstance(supposed, Computed) or supposed.node not in self._states:
             return supposed
-        state = self._states[supposed.node]  # type: ignore[index]
+        state = self._states[supposed.node]
         last = state.following if isinstance(state.following, Failed) else self._in_turn(state.following)
         if isinstance(last, Failed):
             return last

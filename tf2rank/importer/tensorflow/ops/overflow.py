@@ -23,7 +23,6 @@ def kept_exact(op: Op, result: Operand) -> Operand:
         matters = scalars.all_of(op.guard or scalars.TRUE, *conditions_of(result.axes))
         node = Unwrapped(node, scalars.TRUE if reads_batch(matters) else matters, message, dtype)
     if wraps(dtype) and not span.is_within(*limits_of(dtype)):
-        node = scalars.cast(
-            node if node is result.node else Unwrapped(*node.operands, message, "int64"), "int64", dtype
-        )  # type: ignore[call-arg]
+        wide = node if node is result.node else Unwrapped(node.operands[0], node.operands[1], message, "int64")
+        node = scalars.cast(wide, "int64", dtype)
     return result if node is result.node else Computed(node, result.axes, dtype)

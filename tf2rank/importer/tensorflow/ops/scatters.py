@@ -11,7 +11,7 @@ from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import add, both, compare, maximum, minimum, multiply, select, subtract
 from tf2rank.hir.builders.gathering import gather
 from tf2rank.hir.builders.layout import as_computed, iota, opened, require_small, settled
-from tf2rank.hir.builders.movement import concat, merge_axes, stack, take, take_or
+from tf2rank.hir.builders.movement import concat, fixed_length, merge_axes, stack, take, take_or
 from tf2rank.hir.builders.ragged import filtered
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
@@ -33,7 +33,8 @@ from tf2rank.ir.tensor import Array
 def _is_constant(op: Op, index: int, shape: Sequence[Length]) -> bool:
     indices = op[index]
     depth = indices.shape[-1] if indices.rank > 1 else 1
-    return isinstance(indices, Known) and not indices.has_sizes and all(isinstance(n, int) for n in shape[:depth])  # type: ignore[misc]
+    is_known = isinstance(indices, Known) and not indices.has_sizes
+    return is_known and isinstance(depth, int) and all(isinstance(n, int) for n in shape[:depth])
 
 
 def _targets(op: Op, index: int, shape: Sequence[Length]) -> tuple[Array, int]:
@@ -100,7 +101,7 @@ def scatter_onto(op: Op) -> Value:
 def scatter_over(op: Op) -> Value:
     if not _is_constant(op, 1, op[0].shape):
         ones = broadcast_to(known(1, "int64"), op[1].shape[:-1])
-        counts = _scattered(op, 1, ones, op[0].shape[: op[1].shape[-1]], "sum")  # type: ignore[misc]
+        counts = _scattered(op, 1, ones, op[0].shape[: fixed_length(op[1], -1, "reads indices")], "sum")
         op.check(compare("<=", counts, known(1, "int64")), "several updates go to one place", Limit.INEXACT)
         is_set = reshape(compare(">", counts, known(0, "int64")), [*counts.shape, *[1] * (op[0].rank - counts.rank)])
         return select(is_set, _scattered(op, 1, op[2], op[0].shape, ONLY), op[0])
@@ -167,7 +168,7 @@ def _in_one_table(pieces: Sequence[Operand]) -> Operand | None:
     name = tables[0].origin.rpartition("/part_")[0] or tables[0].origin
     return gather(
         Known(cells.reshape(len(cells), *pieces[0].shape[1:]), pieces[0].dtype, name or None), as_computed(ids), 0
-    )  # type: ignore[arg-type]
+    )
 
 
 @lowers("Where")
@@ -204,10 +205,10 @@ def unique(op: Op) -> Outputs:
     values = opened(as_computed(op[0]), 0)
     if any(loop.is_over_rows for loop in loops_of(values.axes)):
         return _unique_in_batch(op, values, dtype)
-    places, is_same = iota(values.shape[0]), compare("==", expand_dims(values, 1), values)
-    first = reduce(select(is_same, places, known(neutral("min", "int64"), "int64")), "min", [1])
-    is_first = compare("==", first, places)
-    ranks = reduce(cast(both(is_first, compare("<", places, expand_dims(first, 1))), dtype), "sum", [1])
+    order, is_same = iota(values.shape[0]), compare("==", expand_dims(values, 1), values)
+    first = reduce(select(is_same, order, known(neutral("min", "int64"), "int64")), "min", [1])
+    is_first = compare("==", first, order)
+    ranks = reduce(cast(both(is_first, compare("<", order, expand_dims(first, 1))), dtype), "sum", [1])
     distinct, counts = (filtered([each], is_first)[0] for each in (values, reduce(cast(is_same, dtype), "sum", [1])))
     return [distinct, ranks, counts]
 

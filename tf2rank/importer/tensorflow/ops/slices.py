@@ -76,8 +76,10 @@ def indexed(op: Op, value: Operand, chosen: Sequence[Selector]) -> Operand:
             value = _sliced(op, value, axis, selector)
         else:
             position = from_the_start(selector, value.shape[axis])
-            is_constant = isinstance(position, int) and is_fixed(value, axis)
-            value = take(value, axis, position) if is_constant else gathered(op, value, _number(position), axis)
+            if isinstance(position, int) and is_fixed(value, axis):
+                value = take(value, axis, position)
+            else:
+                value = gathered(op, value, _number(position), axis)
             continue
         axis += 1
     return value

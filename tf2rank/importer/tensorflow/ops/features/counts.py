@@ -21,6 +21,7 @@ from tf2rank.hir.values import Computed, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.importer.tensorflow.sparse import columns_of, sparse_tensor
+from tf2rank.ir.nodes import Node
 from tf2rank.ir.program import Limit
 from tf2rank.ir.walk import postorder
 
@@ -83,7 +84,7 @@ def sparse_counts(op: Op) -> Outputs:
     ids, row = ragged.filtered([cast(ids, "int64"), rows[0]], compare("<", ids, known(size, ids.dtype)))
     (own,) = grouped([ids], row, row_count[0])
     outer, inner = own.axes
-    counts = scalars.ONE
+    counts: Node = scalars.ONE
     if loops_of([inner]):
         items = [(sequence_of(inner, own.node, "int64"), "int64", True)]
         distinct, tally = (Lists.of(ragged.transform(step, items), outer, "int64") for step in ("unique", "tally"))
