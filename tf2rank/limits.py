@@ -33,9 +33,6 @@ MAX_LOOP_ITERATIONS = 4_000
 MAX_UNCERTAIN_ITERATIONS = 256
 MAX_LIST_ITEMS = 10_000
 
-# The examples in one ExampleListWithContext for which a conversion is proved. Floats still count exactly up to here.
-MAX_EXAMPLES = 1 << 22
-
 # Indexed dimensions of one tensor, with the generate indexes that it reads. NumPy broadcasts at most 32 axes.
 MAX_DIMENSIONS = 30
 

@@ -230,9 +230,9 @@ def _by_own_loops(node: Fold, scope: Scope) -> Node | None:
         sequence = each.operands[0]
         if var.is_in(sequence):
             continue
-        if isinstance(sequence, Sorted) and scope.proves_equal(linear(count), linear(length(sequence))):
-            if [user for user in turns if var in user.operands] == [each]:  # so the order does not matter
-                return fold(monoid, var, count, _replaced(body, turns, each, Item(sequence.operands[0], var)), scope)
+        ignores_order = isinstance(sequence, Sorted) and [user for user in turns if var in user.operands] == [each]
+        if ignores_order and scope.proves_equal(linear(count), linear(length(sequence))):
+            return fold(monoid, var, count, _replaced(body, turns, each, Item(sequence.operands[0], var)), scope)
         if isinstance(sequence, Fold) and (found := _located(sequence, linear(count), scope, slack=1)):
             last, rest = found
             if not scope.proves(linear(sequence.operands[0]) - last):
@@ -370,9 +370,9 @@ def unless_empty(node: Node, scope: Scope) -> Node:
 
     scopes = [scope.assuming(condition, truth) for truth in (True, False)]
     then, otherwise = (near(branch, within) for branch, within in zip(node.operands[1:], scopes, strict=True))
-    if isinstance(then, Number) and not then.value and (usual := usual_value(near(otherwise, scopes[0]))):
-        if usual.is_zero and usual.is_exact:
-            return otherwise
+    usual = usual_value(near(otherwise, scopes[0])) if isinstance(then, Number) and not then.value else None
+    if usual and usual.is_zero and usual.is_exact:
+        return otherwise
     return choose(condition, then, otherwise, node.dtype, scope)
 
 
@@ -422,6 +422,9 @@ def _located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> 
     if not var.is_in(size):
         return quotient_and_remainder(position, linear(size), scope, slack)
     atoms, inner = sizes.atoms_of(position), _without_values(sequence.operands[1])
+    if len(atoms) == 1 and isinstance(atoms[0], Var) and not slack:  # it holds no start, so only the first turn can do
+        first = linear(simplify(size, scope, {var: scalars.ZERO}))
+        return (0, position) if scope.proves_below(position, first) else None
     turns = [each.operands[0] for each in atoms if isinstance(each, Fold) and each.monoid.name == "sum"]
     for turn in dict.fromkeys([*turns, *(each for each in atoms if isinstance(each, Var)), scalars.ZERO]):
         offset = position - _start(sequence, turn, scope)

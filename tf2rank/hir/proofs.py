@@ -114,11 +114,10 @@ def _subjects(fact: Length) -> set[Signature]:
     for signature in found:
         node = sizes.atom(signature)
         is_extreme = isinstance(node, Fold | Reduce) or getattr(node, "op", "") in ("minimum", "maximum")
-        if len(found) < _MOST_ATOMS and (is_extreme or interval(node).is_within(0, 1)):
-            if getattr(node, "monoid", [""])[0] != "sum":
-                found += [
-                    new for each in node.operands[-2:] for new in sizes.signatures_in(linear(each)) if new not in found
-                ]
+        is_sum = isinstance(node, Fold) and node.monoid.name == "sum"
+        if len(found) < _MOST_ATOMS and not is_sum and (is_extreme or interval(node).is_within(0, 1)):
+            below = (new for each in node.operands[-2:] for new in sizes.signatures_in(linear(each)))
+            found += [new for new in below if new not in found]
     known[fact] = set(found) - set(sizes.signatures_in(linear(ROW_COUNT))) | set(sizes.signatures_in(fact))
     return known[fact]
 

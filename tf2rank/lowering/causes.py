@@ -1,5 +1,6 @@
 """Why a value still depends on the batch, in the user's terms."""
 
+from tf2rank.hir.dtypes import INTEGERS
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.nodes import (
     EXAMPLE,
@@ -26,6 +27,10 @@ DEPENDS_ON_LIST = (
 _DEPENDS_ON_WIDTH = (
     "it depends on how far the lists are padded, which is to the longest in the batch, so one row's score depends on "
     "the other rows. Use the row's own length, or pad the list to a fixed length."
+)
+_DEPENDS_ON_GREATEST = (
+    "it reduces across the batch to its greatest number, such as the longest length, so one row's score depends on "
+    "the other rows. Use the row's own number, and in a loop leave a row's results as they are past its length."
 )
 _DEPENDS_ON_SIZE = (
     "it computes with the size of the batch, so one row's score depends on the other rows. Remove that size from the "
@@ -84,8 +89,9 @@ def _own_cause(node: Node) -> str | None:
                 return DEPENDS_ON_LIST
             if var is not ROW:
                 return PADDING_COUNTS if reads_batch(count) else None
-            is_width = monoid.name == "max" and interval(body).is_count and monoid.dtype != "bool"
-            return _DEPENDS_ON_WIDTH if is_width else str(CrossRow("reduces across the batch"))
+            if monoid.name != "max" or monoid.dtype not in INTEGERS:
+                return str(CrossRow("reduces across the batch"))
+            return _DEPENDS_ON_WIDTH if interval(body).is_count else _DEPENDS_ON_GREATEST
         case _ if node is EXAMPLE or node is EXAMPLE_COUNT:
             return DEPENDS_ON_LIST
         case _ if node is ROW:

@@ -8,7 +8,9 @@ from functools import cached_property
 
 from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
 from tf2rank.hir import scalars
+from tf2rank.hir.axes import has_rows, is_plain
 from tf2rank.hir.builders.layout import settled
+from tf2rank.hir.nodes import reads_batch
 from tf2rank.hir.refusal import Problem
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Value, known
 from tf2rank.importer.tensorflow import ops, plugins
@@ -29,6 +31,7 @@ from tf2rank.importer.tensorflow.registry import (
 from tf2rank.importer.tensorflow.sparse import note_positions_read
 from tf2rank.importer.tensorflow.unsupported import why_unsupported
 from tf2rank.ir.nodes import Node, originating_in
+from tf2rank.lowering.assembly import by_rows
 from tf2rank.savedmodel import Body, GraphNode, TensorRef
 from tf2rank.savedmodel.graph import writes_variable
 
@@ -197,6 +200,15 @@ def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
         answer = yield needed
 
 
+def _row_by_row(value: Computed) -> Value:
+    """A range as long as a flattened batch counts through that batch's rows, if that frees the value of the others."""
+    result = settled(value)
+    if not isinstance(result, Computed) or not reads_batch(result.node) or all(map(is_plain, result.axes)):
+        return result
+    other = result if any(map(has_rows, result.axes)) else by_rows(result)
+    return result if reads_batch(other.node) else settled(other)
+
+
 def _listed(outputs: Outputs) -> list[Value]:
     return [outputs] if isinstance(outputs, Value) else list(outputs)
 
@@ -211,7 +223,7 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
             if failures:
                 outputs = None if plugins.given(op.type) else lower_specially(op)
                 return [Failed(None, failures)] if outputs is None else _listed(outputs)
-            values = [settled(value) if isinstance(value, Computed) else value for value in _listed(lowering(op))]
+            values = [_row_by_row(value) if isinstance(value, Computed) else value for value in _listed(lowering(op))]
             op.frame.context.budget.add_outputs(op.path, op.inputs, values)
             note_positions_read(op.frame.context, op.type, op.inputs, values)
             op.frame.context.grappler.note(op, values)

@@ -79,7 +79,7 @@ def traced(op: Op, loop: Loop, start: Sequence[Value]) -> Work[list[Value] | Non
     test = loop.condition(name, probing, op.guard)
     if _count_of_turns((yield test.results[0]), probe) != count:
         return None
-    for effect in run.effects + test.effects:
+    for effect in run.effects + test.effects:  # noqa: UP028, as a list cannot be sent the results
         yield effect
     scan = _Scan(
         op, turns, [state for each in zip(initial, supposed, results, strict=True) for state in _states(*each)]
@@ -128,9 +128,13 @@ def _revised(op: Op, initial: Value, supposed: Value, result: Value, turns: Turn
         return failure(op, CrossRow("carries a value from one row of the batch to the next"))
     if isinstance(result, TensorList) and isinstance(initial, TensorList) and len(initial.items) == len(result.items):
         return replace(result, items=tuple(_stand_in(lists.read(result, place)) for place in range(len(result.items))))
-    if isinstance(result, Known | Computed) and isinstance(initial, Known | Computed) and initial.shape == result.shape:
-        if all(loop.is_over_rows for loop in loops_of(as_computed(result).axes)):
-            return _stand_in(result)
+    if (
+        isinstance(result, Known | Computed)
+        and isinstance(initial, Known | Computed)
+        and initial.shape == result.shape
+        and all(loop.is_over_rows for loop in loops_of(as_computed(result).axes))
+    ):
+        return _stand_in(result)
     if isinstance(result, Failed):
         return result
     return op.failure("it carries a value whose shape is not fixed from turn to turn. Give that a fixed shape.")

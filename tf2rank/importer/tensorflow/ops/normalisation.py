@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from tf2rank.hir.axes import has_rows
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import add, elementwise, multiply, subtract
 from tf2rank.hir.builders.movement import fixed_length, pad, take
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.values import Operand, Value, known
+from tf2rank.hir.values import Computed, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.arithmetic import along_channels, channel_axis
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.importer.tensorflow.walker import failure
@@ -26,13 +27,12 @@ def _spread(op: Op, vector: Operand) -> Operand:
 
 
 def _mean(op: Op, value: Operand) -> Operand:
-    try:
-        return reduce(value, "avg", _other_axes(op))
-    except CrossRow:
+    if isinstance(value, Computed) and any(has_rows(value.axes[axis]) for axis in _other_axes(op)):
         raise Refusal(
             "it normalises by the statistics of the batch, so one row's score depends on the other rows. "
             "Export the model with training=False."
-        ) from None
+        )
+    return reduce(value, "avg", _other_axes(op))
 
 
 def _inverse_deviation(op: Op, variance: Operand) -> Operand:
