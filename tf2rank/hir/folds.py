@@ -8,7 +8,7 @@ adds nothing. What they cannot take apart goes on reading the batch, and is refu
 import math
 from collections.abc import Hashable, Iterator, Sequence
 
-from tf2rank.hir import indexing, scalars, sizes  # noqa: F401 (indexing has rules)
+from tf2rank.hir import indexing, scalars, sizes
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, limits_of
 from tf2rank.hir.intervals import ORDERINGS, interval
 from tf2rank.hir.memo import Memo, forget_conclusions
@@ -33,6 +33,7 @@ from tf2rank.hir.nodes import (
     Sorted,
     Typed,
     Var,
+    is_symbolic,
     reads_batch,
 )
 from tf2rank.hir.padding import usual_value
@@ -133,6 +134,9 @@ def _folded(node: Fold, operands: Sequence[Node], scope: Scope) -> Node:
     if _is_nothing(monoid, body) or scope.proves(-size):
         return nothing(monoid)
 
+    if is_symbolic(body) and indexing.lists_counts(body):  # such as the indices of a sparse tensor
+        return body.with_operands([fold(monoid, var, count, cell, scope) for cell in body.operands])
+
     def at(position: Node, *conditions: Node) -> Node:
         holds = simplify(scalars.all_of(*conditions), scope)
         value = simplify(body, scope.assuming(holds), {var: position})
@@ -171,9 +175,13 @@ def _is_row_number(node: Fold) -> bool:
     return any(each.operands[0] is node.var for each in rows)
 
 
+def _has_turns(count: Node, scope: Scope) -> Node:
+    return scalars.TRUE if scope.proves(linear(count) - 1) else simplify(scalars.integer("greater", count, 0), scope)
+
+
 def _of_equal_terms(monoid: Monoid, count: Node, body: Node, scope: Scope) -> Node | None:
-    is_any = simplify(scalars.integer("greater", count, 0), scope)
     if monoid.name in ("max", "min"):
+        is_any = _has_turns(count, scope)
         return None if reads_batch(is_any) else choose(is_any, body, nothing(monoid), monoid.dtype, scope)
     if monoid.name == "sum" and monoid.dtype in INTEGERS:
         return simplify(scalars.apply("multiply", [count, body], [monoid.dtype] * 2, monoid.dtype), scope)
@@ -188,9 +196,9 @@ def _as_counts(node: Fold, scope: Scope) -> Node | None:
     if monoid.dtype not in ("int32", "int64") or body.type.dimensions or not interval(node).is_count:
         return None
     size, form = linear(count), linear(body)
-    if monoid.name == "max" and not var.is_in(node_of(form - linear(var))) and var is not ROW:
+    if monoid.name == "max" and not var.is_in(node_of(form - linear(var))):
         last = node_of(form - linear(var) + size - 1)
-        return choose(simplify(scalars.integer("greater", count, 0), scope), last, nothing(monoid), "int64", scope)
+        return choose(_has_turns(count, scope), last, nothing(monoid), "int64", scope)
     if monoid.name != "sum":
         return None
     if (end := end_of(var, sizes.only_atom(form))) is not None:

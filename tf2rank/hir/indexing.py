@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS, cell_of
+from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
 from tf2rank.hir.nodes import Apply, Opaque, Pick, Provided, Stack, Unwrapped, Var, is_symbolic, joint_dims, reads_batch
 from tf2rank.hir.proofs import Scope, scope_of
@@ -182,10 +183,16 @@ def _pick(node: Pick, operands: Sequence[Node], scope: Scope) -> Node:
     return node if isinstance(found, Pick) and found.operands == node.operands else found
 
 
+def lists_counts(node: Node) -> bool:
+    """Whether it lists a few positions or lengths, which the prover can follow only one by one."""
+    is_short = isinstance(node, Create) and len(node.operands) <= 4 and node.type.cell == "double"
+    return is_short and all(interval(cell).is_count for cell in node.operands)
+
+
 @rule(Apply)
 def _applied(node: Apply, operands: Sequence[Node], scope: Scope) -> Node:
     """Arithmetic on indexes into the batch is done cell by cell."""
-    dims = joint_dims(filter(reads_batch, operands))
+    dims = joint_dims(each for each in operands if reads_batch(each) or (is_symbolic(each) and lists_counts(each)))
     if node.op == "select":
         dims = operands[0].type.indexed if any(map(reads_batch, operands)) else {}
     if dims and (node.dtype not in FLOATS or node.op == "select"):

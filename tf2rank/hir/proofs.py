@@ -274,7 +274,11 @@ def _is_refuted(claim: Length, facts: Iterable[Length]) -> bool:
     for monomial in products:
         lows = [interval(sizes.atom(signature)).low for signature in monomial]
         if min(lows) >= 0:
-            rows.append(sizes.polynomial({monomial: 1}) - int(math.prod(lows)))
+            rows.append((product := sizes.polynomial({monomial: 1})) - int(math.prod(lows)))
+            for place, signature in enumerate(monomial):  # a factor with a limit bounds the product by the others
+                if isinstance(var := sizes.atom(signature), Var) and var.limit is not None:
+                    rest = sizes.polynomial({monomial[:place] + monomial[place + 1 :]: 1})
+                    rows.append(rest * (var.limit - 1) - product)
 
     waiting = [(rows, 0)]
     for _ in range(_MOST_CASES):

@@ -30,6 +30,7 @@ from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.reshaping import axis_number
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import neutral
+from tf2rank.hir.indexing import lists_counts
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.nodes import Item, Monoid, Var
 from tf2rank.hir.rewriting import calculate
@@ -76,6 +77,8 @@ def reduce(
     if loops:
         monoid = Monoid("sum" if aggregator == "avg" else aggregator, dtype, keeps_nan)
         node = folded(monoid, loops, node, inside(parts_of(left)))
+        if dtype in ("int32", "int64") and not dims and len(left) == 1 and is_plain(left[0]) and lists_counts(node):
+            return known([linear(cell) for cell in node.operands], dtype)  # a shape, worked out from indices
         if aggregator == "avg":
             node = node / scalars.cast(node_of(length_of(loops)), "int64", dtype if dtype in FLOATS else "float64")
     if aggregator in ("sum", "prod"):
