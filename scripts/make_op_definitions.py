@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-from tf2rank.importer.tensorflow.registry import supported_ops
+from tf2rank.importer.tensorflow.ops import supported_ops
 from tf2rank.savedmodel.dtypes import data_type
 
 TABLE = Path(__file__).resolve().parent.parent / "tf2rank" / "savedmodel" / "op_definitions.json"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tf2rank.importer.tensorflow import registry
+from tf2rank.importer.tensorflow.ops import supported_ops
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "ops.md"
 MARK = "<!-- scripts/make_ops_table.py writes everything below this line. -->"
@@ -64,7 +65,7 @@ def family_of(op):
 
 def page():
     families = {family: [] for family in FAMILIES.values()}
-    for op in registry.supported_ops():
+    for op in supported_ops():
         families.setdefault(family_of(op), []).append(f"`{op}`")
     rows = [f"| {family} | {' '.join(ops)} |" for family, ops in families.items() if ops]
     prose = PAGE.read_text(encoding="utf-8").partition(MARK)[0]

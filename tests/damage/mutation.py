@@ -6,7 +6,7 @@
 import numpy as np
 
 from tests.damage.writing import TYPES, set_attribute, set_tensor
-from tf2rank.importer.tensorflow.registry import supported_ops
+from tf2rank.importer.tensorflow.ops import supported_ops
 from tf2rank.savedmodel.protos import parse_message
 
 INTEGERS = (-(2**31), -3, -2, -1, 0, 1, 2, 3, 5, 64, 1000, 2**31 - 1)

@@ -13,6 +13,7 @@ from tf2rank.errors import ExpressionError
 from tf2rank.hir.builders.elementwise import compare
 from tf2rank.hir.values import known
 from tf2rank.importer.tensorflow import pipeline, registry, validation
+from tf2rank.importer.tensorflow.ops import supported_ops
 from tf2rank.savedmodel import op_constraints
 
 
@@ -81,7 +82,7 @@ def test_no_sound_node_is_taken_for_a_damaged_one(monkeypatch):
 def test_every_op_that_tensorflow_defines_has_constraints():
     from tensorflow.python.framework import op_def_registry
 
-    defined = {op for op in registry.supported_ops() if op_def_registry.get(op)}
+    defined = {op for op in supported_ops() if op_def_registry.get(op)}
     assert defined <= set(op_constraints._table())
 
 

@@ -9,7 +9,7 @@ import tf2rank
 from tests.importer.harness import _recording, all_cases, for_model, trial_of
 from tests.recorded import cases as recorded_cases
 from tf2rank.errors import InputError
-from tf2rank.importer.tensorflow.registry import supported_ops
+from tf2rank.importer.tensorflow.ops import supported_ops
 
 CASES = all_cases()
 

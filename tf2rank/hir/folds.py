@@ -123,7 +123,7 @@ def fold(monoid: Monoid, var: Var, count: Node, body: Node, scope: Scope | None 
 def _folded(node: Fold, operands: Sequence[Node], scope: Scope) -> Node:
     monoid, var, (count, body) = node.monoid, node.var, operands
     size = linear(count)
-    if var is not ROW and not ROW.is_in(body) and (count in (ROW, ROW_COUNT) or _is_row_number(node)):
+    if var is not ROW and not ROW.is_in(body) and (count in (ROW, ROW_COUNT) or _is_row_number(node, scope)):
         body = simplify(body, scope.within(ROW, count), {var: ROW})
         return _folded(node.with_body(ROW, count, body), (count, body), scope)
     if var is not ROW and var.is_in(count):
@@ -170,9 +170,10 @@ def _folded(node: Fold, operands: Sequence[Node], scope: Scope) -> Node:
     return node
 
 
-def _is_row_number(node: Fold) -> bool:
+def _is_row_number(node: Fold, scope: Scope) -> bool:
     rows = (each for each in _turns(node) if isinstance(each, OfRow)) if reads_batch(node.operands[1]) else ()
-    return any(each.operands[0] is node.var for each in rows)
+    is_used_so = any(each.operands[0] is node.var for each in rows)
+    return is_used_so and scope.proves(linear(ROW_COUNT) - linear(node.operands[0]))
 
 
 def _has_turns(count: Node, scope: Scope) -> Node:

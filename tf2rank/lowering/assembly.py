@@ -20,7 +20,7 @@ from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS
 from tf2rank.hir.folds import within_own_rows
 from tf2rank.hir.intervals import interval
-from tf2rank.hir.nodes import AMBIGUOUS, ROW, ROW_COUNT, Apply, loop_names, reads_batch
+from tf2rank.hir.nodes import AMBIGUOUS, ROW, ROW_COUNT, loop_names, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import simplify
@@ -65,7 +65,7 @@ class Assembly:
         self._resolved: dict[str, dict[Step, Step]] = {"result": {}, "precomputed": {}}
 
     def add_output(self, name: str, value: Operand) -> None:
-        tensor = by_rows(as_computed(value))
+        tensor = by_rows(as_computed(value), is_output=True)
         dtype = "float32" if tensor.dtype == "bfloat16" else tensor.dtype  # NumPy has no bfloat16
         tensor = Computed(within_own_rows(tensor.node, self._scope), tensor.axes, dtype)
         if causes := causes_in(tensor.node):
@@ -157,14 +157,14 @@ class Assembly:
         return Interface(tuple(inputs.values()), kept, fields, tuple(self._outputs))
 
 
-def by_rows(value: Computed) -> Computed:
+def by_rows(value: Computed, is_output: bool = False) -> Computed:
     """With loops over the rows in the place of any others that are as long."""
     value = as_computed(settled(value))
     for number, axis in enumerate(value.axes):
         if is_plain(axis) or has_rows(axis):
             continue
         length, last = length_of(axis), axis[-1]
-        is_in_groups = isinstance(last, Loop) and isinstance(last.count, Apply) and last.count.op == "floor_div"
+        is_in_groups = is_output and isinstance(last, Loop) and getattr(last.count, "op", "") == "floor_div"
         if is_in_groups and axis[0] == Loop(ROW, ROW_COUNT) and are_equally_long(length, sizes.linear(ROW_COUNT)):
             length = sizes.linear(ROW_COUNT)  # reshaped to [-1, n]: each row has one such group
         (target,) = axes_for([length])

@@ -83,7 +83,7 @@ def test_lists_broadcast_against_fixed_values_and_single_rows():
 def test_refusals():
     with pytest.raises(InputError, match="by zero"):
         apply("floor_mod", fixed([1], "int64"), fixed([0], "int64"))
-    with pytest.raises(InputError, match="in row 1, a list of 1 items is paired with one of 2"):
+    with pytest.raises(InputError, match="in row 1, the model pairs a list of 1 items with one of 2"):
         apply("add", ragged([[1], [2]], "int64"), ragged([[1], [2, 3]], "int64"))
     with pytest.raises(ConversionError, match="one dtype"):
         apply("add", fixed([1], "int64"), fixed([1], "int32"))

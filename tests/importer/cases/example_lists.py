@@ -58,7 +58,7 @@ def scaled_by_list_length(x):
     return tf.where(tf.sequence_mask(sizes), scores / tf.cast(sizes, tf.float32)[:, None], -9.0)
 
 
-@case(x=LISTS, refused="other rows")
+@case(x=LISTS, refused="on the other examples")
 def softmax_over_list(x):
     return tf.nn.softmax(_decoded(x)[0])
 
@@ -130,7 +130,7 @@ def damped_when_long(x):
     return scores / tf.cast(tf.maximum(sizes, 10), tf.float32)[:, None]
 
 
-@case(x=LISTS, refused="longest list")
+@case(x=LISTS, refused="how far the lists are padded")
 def branch_on_the_longest_list(x):
     scores = _decoded(x)[0]
     return tf.cond(tf.shape(scores)[1] > 1000, lambda: scores * 2, lambda: scores)
@@ -142,6 +142,6 @@ def share_of_real_examples(x):
     return scores + tf.reduce_mean(tf.sequence_mask(sizes, dtype=tf.float32), 1, keepdims=True)
 
 
-@case(x=LISTS, refused="other rows")
+@case(x=LISTS, refused="on the other examples")
 def first_ten_only(x):
     return _decoded(x)[0][:, :10]

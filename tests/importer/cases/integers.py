@@ -50,7 +50,7 @@ def uint8_wraps(m, n):
     return arithmetic(through_vespa(m), n)
 
 
-@case(m=rows([1, 2**31, 2**32 - 1], "uint32"), declines=[{"m": [1, 2, 2**32 - 2]}])
+@case(m=rows([1, 2**31, 2**32 - 1, 2**32 - 2], "uint32"))
 def uint32_wraps(m):
     return [m - 2, m + m, m * 1000, (m + 1) * (m % 2**31 + 1)]
 
@@ -105,6 +105,6 @@ def of_constants(x):
     return [x, m * n, m // n, m % n, bitwise(m, n), tf.cumsum(m), tf.argmax(m), tf.sort(m), tf.square(m)]
 
 
-@case(x=[-1.0, 0.0], declines=[{"x": [1.0, 0.0]}])
+@case(x=[-1.0, 0.0, 1.0])
 def large_constant_chosen_in_vespa(x):
     return [tf.where(x > 0, np.int64(2**60 + 1), -1), tf.where(x < 0, np.int64(2**63 - 1), np.int64(-(2**63)))]

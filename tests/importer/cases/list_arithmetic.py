@@ -160,7 +160,7 @@ def unmasked_recurrence(ids):
     return _recurrence(ids, is_masked=False)
 
 
-@case(ids=ragged(IDS, "int64"), refused="position in a padded list")
+@case(ids=ragged(IDS, "int64"), refused="steps through the padding")
 def recurrence_that_counts(ids):
     return _recurrence(ids, is_reversed=True, counts_time=True)
 
@@ -231,11 +231,11 @@ def multi_hot_into_a_layer(dense, listed, x):
     return [*(each @ TABLE for each in hot), tf.concat([*hot, x], axis=1) @ weights(20, 1)]
 
 
-@case(first=sparse(IDS, "int64"), second=sparse(OTHER_IDS, "int64"), refused="padding between them")
+@case(first=sparse(IDS, "int64"), second=sparse(OTHER_IDS, "int64"), refused="how far the lists are padded")
 def position_in_joined_lists(first, second):
     return tf.sparse.to_dense(tf.sparse.concat(1, [first, second]))[:, 1]
 
 
-@case(first=ragged(IDS, "int64"), second=ragged(OTHER_IDS, "int64"), refused="padding between them")
+@case(first=ragged(IDS, "int64"), second=ragged(OTHER_IDS, "int64"), refused="how far the lists are padded")
 def start_of_joined_lists(first, second):
     return tf.reduce_sum(tf.concat([first.to_tensor(), second.to_tensor()], axis=1)[:, :2], axis=1)

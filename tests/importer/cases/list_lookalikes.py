@@ -16,7 +16,7 @@ def greatest_weight_for_each_id(x, w):
     return [tf.reduce_max(hot * w.to_tensor()[..., None], 1), tf.reduce_max(hot * 3, 1), tf.reduce_max(hot, 1)]
 
 
-@case(x=IDS, refused="the padding counts")
+@case(x=IDS, refused="how far the lists are padded")
 def integer_mean_over_padding(x):
     return tf.reduce_mean(x.to_tensor(), 1)
 
@@ -30,12 +30,12 @@ def _width(lists):
     return tf.shape(lists.to_tensor())[1]
 
 
-@case(x=RATINGS, y=OTHERS, refused="size of the batch or of a padded list")
+@case(x=RATINGS, y=OTHERS, refused="how far the lists are padded")
 def difference_of_two_widths(x, y):
     return tf.reduce_sum(x, 1) + tf.cast(_width(x) - _width(y), tf.float32)
 
 
-@case(x=RATINGS, y=OTHERS, refused="size of the batch or of a padded list")
+@case(x=RATINGS, y=OTHERS, refused="how far the lists are padded")
 def comparison_of_two_widths(x, y):
     return tf.where(tf.equal(_width(x), _width(y)), tf.reduce_sum(x, 1), 0.0)
 
@@ -77,7 +77,7 @@ def ids_and_row_lengths_padded(values, lengths):
     return tf.RaggedTensor.from_row_lengths(values, lengths).to_tensor(shape=[None, 3])
 
 
-@case(x=floats(None, 4, 3), lengths=rows([2, 0, 4, 1, 3]), refused="list of vectors from a dense tensor")
+@case(x=floats(None, 4, 3), lengths=rows([2, 0, 4, 1, 3]))
 def dense_vectors_made_ragged_and_cut(x, lengths):
     return tf.reduce_sum(tf.RaggedTensor.from_tensor(x, lengths)[:, -2:], 1)
 
@@ -86,7 +86,6 @@ def dense_vectors_made_ragged_and_cut(x, lengths):
     x=floats(None, 4, 3),
     y=floats(None, 3),
     lengths=rows([2, 0, 4, 1, 3], "int32"),
-    refused="list of vectors from a dense tensor",
 )
 def dense_vectors_made_ragged_and_joined(x, y, lengths):
     return tf.concat([tf.RaggedTensor.from_tensor(x, lengths), y[:, None]], 1).row_lengths()
@@ -143,6 +142,6 @@ def extremes_of_lists_with_nan(x):
     return [tf.reduce_max(logs, 1), tf.reduce_min(logs, 1), tf.reduce_max(logs.to_tensor(-float("inf")), 1)]
 
 
-@case(x=rows([[1, 2], [0, 0], [2, 1], [3, 3], [1, 0]]), y=floats(None, 2), refused="in 0 bins")
+@case(x=rows([[1, 2], [0, 0], [2, 1], [3, 3], [1, 0]]), y=floats(None, 2))
 def counts_in_no_bins(x, y):
     return tf.concat([tf.raw_ops.DenseBincount(input=x, size=tf.zeros([], x.dtype), weights=tf.zeros([0])), y], 1)

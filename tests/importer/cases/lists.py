@@ -162,13 +162,12 @@ def crosses_on_one_side(words, ids, pair, word):
 @case(
     **_CROSSED,
     convert={"query": ["words", "pair"], "max_list_length": 3},
-    declines=[{"words": [["a", "b", "c", "d"], [], ["c"], ["a"], ["b"]]}],
 )
 def crosses_of_query_and_document(words, ids, pair, word):
     return crosses_of(words, ids, pair, word)
 
 
-@case(x=ragged(WEIGHTS, "float32"), refused="the padding counts")
+@case(x=ragged(WEIGHTS, "float32"), refused="how far the lists are padded")
 def mean_over_padding(x):
     return tf.reduce_mean(x.to_tensor(), axis=1)
 
@@ -188,6 +187,6 @@ def counts_over_rows(ids):
     return tf.gather(tf.raw_ops.Bincount(arr=tf.cast(ids, tf.int32), size=4, weights=[]), ids)
 
 
-@case(ids=integers(None, high=4), refused="indices of a sparse tensor")
+@case(ids=integers(None, high=4), refused="distinct values")
 def place_among_distinct(ids):
     return tf.cast(tf.unique(ids).idx, tf.float32)

@@ -118,22 +118,22 @@ def bounded_by_the_longest(x, lengths):
     ]
 
 
-@in_both_forms(x=floats(None, 4, 3), lengths=LENGTHS, refused="goes on changing a result for shorter ones")
+@in_both_forms(x=floats(None, 4, 3), lengths=LENGTHS, refused="past its length")
 def unmasked_outputs_up_to_the_longest(x, lengths):
     return until_the_longest(x, lengths, outputs_are_masked=False)[2]
 
 
-@case(x=floats(None, 4, 3), lengths=LENGTHS, refused="goes on changing")
+@case(x=floats(None, 4, 3), lengths=LENGTHS, refused="past its length")
 def number_of_turns_up_to_the_longest(x, lengths):
     return until_the_longest(x, lengths)[0]
 
 
-@case(x=floats(None, 4, 3), lengths=LENGTHS, refused="goes on changing")
+@case(x=floats(None, 4, 3), lengths=LENGTHS, refused="past its length")
 def mask_one_step_too_long(x, lengths):
     return masked_steps(x, lengths, lambda t: t < tf.reduce_max(lengths), lambda t: t > lengths[:, None])[1]
 
 
-@case(x=floats(None, 4, 3), lengths=LENGTHS, others=LENGTHS, refused="goes on changing")
+@case(x=floats(None, 4, 3), lengths=LENGTHS, others=LENGTHS, refused="past its length")
 def mask_of_other_lengths(x, lengths, others):
     return masked_steps(x, lengths, lambda t: t < tf.reduce_max(lengths), lambda t: t >= others[:, None])[1]
 

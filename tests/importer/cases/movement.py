@@ -69,7 +69,7 @@ def slices_at_computed_positions(x, at):
     ]
 
 
-@case(x=floats(None, 4), at=fixed(1, "int32"), refused="length depends on the model's inputs")
+@case(x=floats(None, 4), at=fixed(1, "int32"))
 def slice_of_computed_length(x, at):
     return tf.reduce_sum(x[:, :at], 1)
 
@@ -135,7 +135,7 @@ def scatters(x):
     ]
 
 
-@case(x=floats(None, 4), ids=integers(None, 1, high=4), refused="where it writes depends")
+@case(x=floats(None, 4), ids=integers(None, 1, high=4), refused="reduces across the batch")
 def scatter_by_an_input(x, ids):
     return tf.scatter_nd(ids, x, [4, 4])
 

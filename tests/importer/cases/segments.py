@@ -44,11 +44,11 @@ def ids_offset_by_the_row(x, ids):
     ]
 
 
-@case(x=floats(None, 2), ids=integers(None, high=3), refused="different rows into one segment")
+@case(x=floats(None, 2), ids=integers(None, high=3), refused="reduces across the batch")
 def segments_of_rows(x, ids):
     return tf.math.unsorted_segment_sum(x, ids, 3)
 
 
-@case(x=floats(3), ids=fixed([0, 0, 1]), refused="num_segments")
+@case(x=floats(3), ids=fixed([0, 0, 1]), refused="length differs from row to row")
 def number_of_segments_from_the_input(x, ids):
     return tf.math.segment_sum(x, ids)

@@ -105,6 +105,6 @@ def joined_across_sides(q, d):
     return hashed(q + d)
 
 
-@case(x=PAIRS, refused="list of lists")
+@case(x=PAIRS)
 def nested_split(x):
     return tf.reduce_sum(tf.strings.length(tf.strings.split(x)), axis=[1, 2])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 class Context:
     saved: SavedModel
     query: Collection[str]
+    load_lowerings: Callable[[str], None]  # registers those of an op type
 
     assumed: Assumptions = field(default_factory=Assumptions)
     max_list_length: int = DEFAULT_MAX_LIST_LENGTH

@@ -11,6 +11,7 @@ from tf2rank.hir.memo import one_import
 from tf2rank.hir.refusal import Unconvertible
 from tf2rank.hir.values import Computed
 from tf2rank.importer.request import Request
+from tf2rank.importer.tensorflow import ops
 from tf2rank.importer.tensorflow.assumptions import Assumptions, record_key
 from tf2rank.importer.tensorflow.attempt import Attempt, assemble_all, attempt_import
 from tf2rank.importer.tensorflow.context import Context
@@ -50,7 +51,7 @@ def import_model(saved: SavedModel, request: Request) -> Imported:
     endpoints = find_endpoints(saved, request)
 
     def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
-        context = Context(saved, frozenset(request.query), assumed, request.max_list_length)
+        context = Context(saved, frozenset(request.query), ops.load, assumed, request.max_list_length)
         with blaming_the_right_party(context), one_import():
             return attempt_import(context, endpoints, row_axes)
 

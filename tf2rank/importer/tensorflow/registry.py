@@ -89,7 +89,7 @@ class Op:
         """Lower another op in this one's place, giving its output or a list of them. Attributes have their defaults."""
         if not all(isinstance(value, Value) for value in inputs):
             raise TypeError(f"the inputs of {op_type} must be tensors; constant(...) makes one from numbers")
-        _load(op_type)
+        self.frame.context.load_lowerings(op_type)
         other = replace(self, type=op_type, inputs=inputs, attrs=self.frame.body.definitions.attributes(op_type, attrs))
         if op_type in CONTROL_LOWERINGS:
             return _run_control(other)
@@ -206,14 +206,3 @@ def _lower_built_in(op: Op) -> Outputs:
     if (outputs := lower_specially(op)) is not None:
         return outputs
     return LOWERINGS[op.type](op)
-
-
-def _load(op_type: str | None) -> None:
-    from tf2rank.importer.tensorflow import ops  # which imports this module
-
-    ops.load(op_type)
-
-
-def supported_ops() -> list[str]:
-    _load(None)
-    return sorted({*LOWERINGS, *SPECIAL_LOWERINGS, *CONTROL_LOWERINGS})

@@ -13,7 +13,7 @@ from tf2rank.hir.builders.layout import settled
 from tf2rank.hir.nodes import reads_batch
 from tf2rank.hir.refusal import Problem
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Value, known
-from tf2rank.importer.tensorflow import ops, plugins
+from tf2rank.importer.tensorflow import plugins
 from tf2rank.importer.tensorflow.budget import OverBudget
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
@@ -113,7 +113,7 @@ class Frame:
         context, path = self.context, self.prefix + node.name
         op = Op(node.op, path, node.attrs, list(map(self.tensor, node.inputs)), self, self.guard)
         context.ops.append(op)
-        ops.load(node.op)
+        context.load_lowerings(node.op)
         is_overridden = plugins.given(node.op) is not None
         is_call = node.op in context.saved.functions and node.op not in LOWERINGS and not is_overridden
 
