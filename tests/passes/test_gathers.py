@@ -4,12 +4,13 @@ import pytest
 from tests.passes.programs import count, optimised
 from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Concat, Constant, FilterSubspaces, Generate, Input, MapSubspaces, Number, Reduce
+from tf2rank.ir.nodes import Concat, Constant, FilterSubspaces, Generate, Input, MapSubspaces, Number, Reduce, Slice
 from tf2rank.ir.tensor import MappedRows
 from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import postorder
 from tf2rank.lowering.rows import rows_at
 from tf2rank.passes.pipeline import optimise_nodes
+from tf2rank.passes.view import View
 from tf2rank.runtime.plan import CompiledPlan
 
 RANDOM = np.random.default_rng(0)
@@ -55,3 +56,13 @@ def test_a_table_that_is_read_under_two_names_is_stored_once():
     other = Constant(optimise_nodes([readers[1].operands[0]])[0].tensor)
     result = optimised(readers[0] * rows_at(other, "at", Input("id", Number(0).type) + 1), {"id": np.arange(5.0)})
     assert count(result, Constant) == 1
+
+
+def test_constant_choices_among_a_matrix_s_cells_are_one_view():
+    x, (rows, columns) = Input("x", tensor_type("float", {"d0": 6, "d1": 6})), np.tril_indices(6, -1)
+    ids = {row: build.constant(np.where(rows == row, columns, -1), ["d2"], "double") for row in range(1, 6)}
+    chosen, *others = (rows_at(Slice(x, {"d0": Number(row)}), "d1", ids[row]) for row in range(1, 6))
+    for row, cells in enumerate(others, 2):
+        chosen = build.select(build.constant(rows == row, ["d2"], "float"), cells, chosen)
+    result = optimised(chosen, {"x": RANDOM.normal(size=(3, 6, 6)).astype(np.float32)}, rtol=0, atol=0)
+    assert View.of(result).source is x

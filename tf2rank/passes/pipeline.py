@@ -22,6 +22,7 @@ from tf2rank.passes.rules import (
     regroup,
     renames,
     scalars,
+    selected_cells,
     selects,
     split,
     views,
@@ -36,7 +37,7 @@ _LIFT = renames.LIFT + views.LIFT
 
 # Each stage starts with a fresh count of what is shared.
 _STAGES: tuple[Rules | Callable[[Sequence[Node], Sequence[Node]], list[Node]], ...] = (
-    _SIMPLIFY + gathers.POOL,
+    _SIMPLIFY + gathers.POOL + selected_cells.RULES,
     _SIMPLIFY + gathers.EXPAND + _LIFT,  # leaves nothing between a product, its bias and its scale
     _SIMPLIFY + activations.SIMPLIFY + selects.RULES + affine.RULES + regroup.RULES,
     with_sparse_vectors,
