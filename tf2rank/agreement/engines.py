@@ -60,9 +60,13 @@ class Engine:
         alone = range(min(len(call), self._left_to_run_alone))
         if alone or self._has_own_score:
             self._left_to_run_alone -= len(alone)
-            parts = [self.encoder.read(call.alone(entry)) for entry in alone if call.sizes[entry]]
+            starts = splits_of(call.sizes if batch.list_sizes is None else batch.list_sizes).tolist()
+            parts = []
+            for entry in (entry for entry in alone if starts[entry] < starts[entry + 1]):
+                part, rows = self.encoder.read(call.alone(entry)), range(starts[entry], starts[entry + 1])
+                parts.append(part if part.row_count == len(rows) else _rows_of(batch, rows))  # alone it has no padding
             if len(alone) < len(call):
-                parts.append(_rows_from(batch, int(call.sizes[: len(alone)].sum())))
+                parts.append(_rows_of(batch, range(starts[len(alone)], batch.row_count)))
             found = [(self._scorer.results(part), part.row_count) for part in parts]
             results = {
                 name: np.concatenate([_for_each(own[name], count) for own, count in found]) for name in found[0][0]
@@ -95,8 +99,8 @@ def _for_each(values: Array, row_count: int) -> Array:
     return np.broadcast_to(values, (row_count, *values.shape[1:]))
 
 
-def _rows_from(batch: Batch, start: int) -> Batch:
-    rows = np.arange(start, batch.row_count)
+def _rows_of(batch: Batch, span: range) -> Batch:
+    rows = np.arange(span.start, span.stop)
     return Batch(
         len(rows), {name: c.with_row_count(batch.row_count).take_rows(rows) for name, c in batch.features.items()}
     )

@@ -15,7 +15,7 @@ from tf2rank.datafiles import Chunk
 from tf2rank.encoding.arrays import as_array
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, positions_of_items, splits_of
-from tf2rank.encoding.composites import with_parts_joined
+from tf2rank.encoding.composites import with_columns_merged, with_parts_joined
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
@@ -64,7 +64,9 @@ class Layout:
         self._unread = [f for key, f in unread.items() if key not in read]
         self._reader = Reader(interface)
         self._call = partial(Call, interface.inputs, self.batch_size)
-        self._writer = Encoder(replace(interface, features=(*interface.features, *self._unread), fields=(), outputs=()))
+        # Only the outputs show whether a SequenceExample's frames are rows.
+        features, outputs = (*interface.features, *self._unread), interface.outputs if self.listwise else ()
+        self._writer = Encoder(replace(interface, features=features, fields=(), outputs=outputs))
 
     def of_arrays(self, inputs: Mapping[str, Any]) -> Iterator[Call]:
         """A caller's inputs, in any of the forms that a Model takes."""
@@ -76,7 +78,7 @@ class Layout:
             yield from self.of_chunk(Chunk(0, batch.row_count, dict(inputs)))
         elif batch.row_count:
             given = [given for given in self.interface.inputs if given.name in inputs and not given.is_ignored]
-            tensors = {one.name: _as_tensors(one, inputs[one.name]) for one in given}
+            tensors = with_columns_merged(given, {one.name: _as_tensors(one, inputs[one.name]) for one in given})
             sizes = np.ones(batch.row_count, np.intp) if batch.list_sizes is None else batch.list_sizes
             numbers = np.arange(batch.row_count)
             call = self._call(tensors, sizes, numbers, numbers >= 0, self._list_ids(0, sizes))
@@ -120,7 +122,8 @@ class Layout:
         features = {name: _take_rows(values, places) for name, values in chunk.values.items()}
         features.update({feature.name: [_stand_in(feature)] * len(places) for feature in self._unread})
         inputs = self._writer.as_signature(features, length)
-        inputs = {given.name: inputs[given.name] for given in self.interface.inputs if not given.is_ignored}
+        ignored = {given.name for given in self.interface.inputs if given.is_ignored}
+        inputs = {name: value for name, value in inputs.items() if name not in ignored}
         sizes, numbers = np.full(len(rows), length), chunk.first_row + places
         query_ids = self._list_ids(numbers[0], sizes) if chunk.query_ids is None else _ids(chunk)[places]
         return self._call(inputs, sizes, numbers, counted.ravel(), query_ids)

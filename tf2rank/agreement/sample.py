@@ -10,9 +10,11 @@ import numpy as np
 
 from tf2rank.encoding.arrays import absent_column
 from tf2rank.encoding.batch import Batch
-from tf2rank.encoding.column import Column, lengths_of, splits_of
+from tf2rank.encoding.column import Column, lengths_of, positions_of_items, rows_of_items, splits_of
 from tf2rank.encoding.interface import Feature
 from tf2rank.ir.tensor import Array
+
+_WIDEST = 1 << 16  # of a sparse vector whose width is open, since TensorFlow may make it dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,18 @@ class Sample:
     def with_columns(self, columns: Mapping[str, Column]) -> Sample:
         present = dict.fromkeys(columns, np.zeros(self.count, bool))
         return replace(self, columns={**self.columns, **columns}, absent={**self.absent, **present})
+
+    def as_sparse_vectors(self, name: str, columns: str, width: int | None) -> Sample:
+        """With the two lists as TensorFlow has a sparse vector: a column for each value, ascending and in range."""
+        (values, splits), (ids, id_splits) = self.columns[name].flat(), self.columns[columns].flat()
+        rows, positions = rows_of_items(id_splits), positions_of_items(id_splits)
+        paired = np.flatnonzero(positions < lengths_of(splits)[rows])
+        cells = np.column_stack([rows, ids % (width or _WIDEST)])[paired]
+        cells, firsts = np.unique(cells, axis=0, return_index=True)
+        kept, new_splits = paired[firsts], cells[:, 0].searchsorted(np.arange(self.count + 1))
+        picked = values[splits[rows[kept]] + positions[kept]]
+        pair = {name: picked, columns: cells[:, 1]}
+        return self.with_columns({key: Column(items.reshape(-1, 1), new_splits) for key, items in pair.items()})
 
     def crossed(self, other: Sample, masks: Mapping[str, Array]) -> Sample:
         """With the other's values where a feature's mask is set: for each row or, outside lists, for each cell."""

@@ -60,7 +60,7 @@ def of_package(saved_model: Path, package: Package, folder: Path, given: dict[st
         endpoints = imported.endpoints
     except Unconvertible:
         saved = open_saved_model(saved_model, options.tags)
-        endpoints = find_endpoints(saved, Request.of(options))
+        endpoints = find_endpoints(saved, Request.of(options), package.interface.inputs)
     _require_same_signature(package, endpoints, f"{label} was not converted from {saved_model}")
     if imported is not None:
         fresh = model.repackaged(saved, imported, package)
@@ -72,7 +72,8 @@ def _plain(value: object) -> object:
 
 
 def _require_same_signature(package: Package, endpoints: Endpoints, complaint: str) -> None:
-    ours = sorted(f"{given.name} ({given.dtype})" for given in package.interface.inputs)
+    columns = {given.columns for given in package.interface.inputs}
+    ours = sorted(f"{given.name} ({given.dtype})" for given in package.interface.inputs if given.name not in columns)
     theirs = sorted(f"{source.name} ({source.dtype})" for source in endpoints.sources)
     if ours != theirs:
         raise PackageError(f"{complaint}: it takes {ours}, and the SavedModel {theirs}. Pass the matching pair.")

@@ -16,6 +16,7 @@ from tf2rank.datafiles.spellings import Spellings
 from tf2rank.encoding import base64
 from tf2rank.encoding.interface import SignatureInput, is_listwise
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, FeatureMessage
+from tf2rank.encoding.records.nesting import unnested
 from tf2rank.errors import InputError
 
 _Cells = Mapping[str, bytes]  # a row's serialized Features by key
@@ -51,6 +52,15 @@ def _parsed(record: bytes, kind: str, number: int) -> Any:
         return RECORDS[kind].FromString(record)
     except DecodeError:
         raise InputError(f"record {number} is not a serialized {kind}, which is what the model needs") from None
+
+
+def _message(record: bytes, given: SignatureInput, number: int) -> Any:
+    if not given.nested_keys:
+        return _parsed(record, str(given.records), number)
+    try:
+        return unnested(given, _parsed(record, "Example", number))
+    except DecodeError:
+        raise InputError(f"an Example inside record {number} is damaged; write the file again") from None
 
 
 def _decoded(cell: bytes | None) -> list[Any] | None:
@@ -108,7 +118,7 @@ def _record_blocks(
     rows: list[_Cells] = []
     query_ids: list[str] = []
     for number, record in enumerate(records):
-        if own := _rows_of(_parsed(record, str(given.records), number + 1), given, request, listwise):
+        if own := _rows_of(_message(record, given, number + 1), given, request, listwise):
             batch.append(record)
             rows += own
             query_ids += [f"{request.part}{number}"] * len(own)

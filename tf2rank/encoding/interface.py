@@ -24,6 +24,9 @@ Axis: TypeAlias = int | Literal["batch", "list"]
 
 RecordFormat: TypeAlias = Literal["Example", "SequenceExample", "ExampleListWithContext"]
 
+# How flat values are divided into lists, as for tf.RaggedTensor.from_row_splits, from_row_starts and so on.
+Partition: TypeAlias = Literal["splits", "starts", "limits", "lengths", "rowids"]
+
 
 @dataclass(frozen=True)
 class SignatureInput:
@@ -34,7 +37,10 @@ class SignatureInput:
     shape: tuple[Axis, ...]  # for a sparse or ragged input, only the axes along which rows run
     records: RecordFormat | None = None
     composite: Literal["sparse", "ragged"] | None = None  # a list of any length for each row
-    parts: tuple[str, ...] = ()  # the names of a composite's tensors, if the signature takes them one by one
+
+    # The names of a composite's tensors, if the signature takes them one by one: indices, values and dense shape; or
+    # values, partition and, with row ids, perhaps the number of rows. Several inputs may share a partition.
+    parts: tuple[str, ...] = ()
     is_ignored: bool = False  # the model does not read it, and its shape is not known
     gapless: bool = False  # the model reads a sparse value's positions, so in each row they must count 0, 1, 2...
     fixed: tuple[Any, ...] | None = None  # the cells that --constant gave it. It is ignored too, but may not differ.
@@ -43,6 +49,16 @@ class SignatureInput:
     # The model scores empty examples past the end of a short list: up to `list_size`, or else the batch's longest.
     pads_lists: bool = False
     list_size: int | None = None  # longer lists are cut
+
+    partition: Partition = "splits"
+
+    # A sparse vector, whose positions are data. They are the values of a second input of this name, which the
+    # signature does not have. `width` is the vector's, if the model fixes it.
+    columns: str | None = None
+    width: int | None = None
+
+    # An ExampleListWithContext that is written as an Example, with its context and its examples under these keys.
+    nested_keys: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

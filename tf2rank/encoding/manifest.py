@@ -127,8 +127,11 @@ def _check(interface: Interface) -> None:
     for given in interface.inputs:
         one_of(given.dtype, "dtype", ["string"] if given.records else DTYPES)
         _width(given.shape)
-        fits = not given.parts or len(given.parts) == {"sparse": 3, "ragged": 2}.get(given.composite or "")
-        need(fits, f"{given.name!r} has the wrong parts")
+        counts = {"sparse": [3], "ragged": [2, 2 + (given.partition == "rowids")]}.get(given.composite or "", [])
+        need(len(given.parts) in (0, *counts), f"{given.name!r} has the wrong parts")
+        if given.columns is not None:
+            fits = given.columns in inputs and given.composite == inputs[given.columns].composite == "sparse"
+            need(fits, f"{given.name!r} has the wrong columns")
     for feature in interface.features:
         _check_feature(feature, inputs)
 

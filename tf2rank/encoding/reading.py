@@ -12,7 +12,7 @@ from tf2rank.encoding.arrays import absent_column, as_array, feature_column, fla
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, OBJECT, Column, positions_of_items, splits_of
 from tf2rank.encoding.compiled.strings import pack
-from tf2rank.encoding.composites import read_composite, with_parts_joined
+from tf2rank.encoding.composites import read_composite, with_columns_apart, with_parts_joined
 from tf2rank.encoding.frames import columns_of, is_frame, is_series, plain, single
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.errors import InputError
@@ -44,7 +44,7 @@ class Reader:
         self._fixed = [given for given in interface.inputs if given.fixed is not None]
         of_documents = {f.source or f.name for f in interface.features if f.side != Side.QUERY}
         self._of_query = set() if self._listwise or not of_documents else set(self._needed) - of_documents
-        self._flattened = [given for given in interface.inputs if given.parts]
+        self._regrouped = interface.inputs if any(given.parts or given.columns for given in interface.inputs) else ()
         self._parsers: dict[tuple[str, frozenset[str]], RecordReader] = {}
         self._not_on = {
             side: frozenset(f.name for f in interface.features if side is not None and not f.side & side)
@@ -112,7 +112,8 @@ class Reader:
             return batch
         if self._records and not any(name in inputs for name in self._records):
             return self.read_rows(inputs)
-        inputs = with_parts_joined(self._flattened, inputs)
+        if self._regrouped:
+            inputs = with_columns_apart(self._regrouped, with_parts_joined(self._regrouped, inputs))
         _need_known(inputs, self._inputs, "input")
         _need_all([name for name in self._needed if name not in inputs])
         self._need_as_fixed(inputs)

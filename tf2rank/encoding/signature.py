@@ -10,6 +10,7 @@ import numpy as np
 from tf2rank.encoding.arrays import is_sequence
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, OBJECT, Column, lengths_of, positions_of_items, rows_of_items
+from tf2rank.encoding.composites import with_columns_merged
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
 from tf2rank.encoding.reading import ROW_AXES
 from tf2rank.errors import InputError
@@ -48,7 +49,7 @@ def as_signature(
             )
         else:
             tensors[given.name] = _dense(given, column.values, rows.shape)
-    return tensors
+    return with_columns_merged(interface.inputs, tensors)
 
 
 def _first_rows(given: SignatureInput, lists: list[range], length: int) -> Array:

@@ -133,6 +133,9 @@ class Sampler:
         return sample
 
     def _chunk(self, sample: Sample, list_size: int) -> Chunk:
+        for given in self.trial.interface.inputs:
+            if given.columns and {given.name, given.columns} <= sample.columns.keys():
+                sample = sample.as_sparse_vectors(given.name, given.columns, given.width)
         start = self.row_count
         self.row_count += sample.count
         if start < 2 * MOST_DIRECTED_ROWS:  # memory must not grow with the rows

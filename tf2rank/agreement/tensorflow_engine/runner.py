@@ -15,6 +15,7 @@ from tf2rank.agreement.tensorflow_engine import loading, perturbation
 from tf2rank.agreement.tensorflow_engine.editing import EditedGraph, node_of
 from tf2rank.agreement.tensorflow_engine.jax_modules import StoredGradients
 from tf2rank.agreement.tensorflow_engine.library import quiet, tensorflow
+from tf2rank.encoding.composites import partition_of
 from tf2rank.errors import Error, SetupError
 from tf2rank.importer.tensorflow.endpoints import Endpoints, Source
 from tf2rank.importer.tensorflow.tensor_names import Location, locate_exactly
@@ -257,11 +258,15 @@ def _components(source: Source, value: Any, dtype: Any) -> list[Any]:
         return list(value or (np.zeros((0, rank), np.int64), np.zeros(0, dtype), np.ones(rank, np.int64)))
     if source.composite == "ragged":
         items, splits = value or [], []
-        for _ in source.tensors[1:]:
+        for _ in source.tensors[1 : 2 if source.parts else None]:
             splits.append(np.cumsum([0, *map(len, items)]))
             items = list(chain.from_iterable(items))
-        item_shape = [size or 1 for size in (source.shape or ())[len(source.tensors) :]]
-        return [np.array(items, dtype).reshape(len(items), *item_shape), *splits]
+        item_shape = [size or 1 for size in (source.shape or ())[len(splits) + 1 :]]
+        values = np.array(items, dtype)
+        if not source.parts:
+            return [values.reshape(len(items), *item_shape), *splits]
+        partition = partition_of(splits[0], source.partition).reshape(-1, *(source.partition_info[0].shape or ())[1:])
+        return [values.reshape(len(items), *item_shape), partition, len(value or [])]
     if value is None:
         shape = [1 if size is None else size for size in source.shape or ()]
         return [np.full(shape, b"" if source.dtype == "string" else 1, dtype)]  # 0 would hide that it is read

@@ -55,7 +55,7 @@ class CompiledParser:
             if self._given.records == "Example":
                 return Parsed(self._outer.read(column.data, column.spans), {}, None)
             if self._given.records == "SequenceExample":
-                return self._parse_sequences(column.data, column.spans)
+                return self._parse_sequences(column.data, column.spans, padded)
             return self._parse_lists(column.data, column.spans, padded)
         except _DeclinedError:
             return None
@@ -68,7 +68,7 @@ class CompiledParser:
             examples = _fitted(examples, splits, sizes)
         return Parsed(self._outer.read(data, contexts), self._inner.read(data, examples), sizes)
 
-    def _parse_sequences(self, data: bytes | Array, records: Array) -> Parsed:
+    def _parse_sequences(self, data: bytes | Array, records: Array, padded: bool) -> Parsed:
         columns = self._outer.read(data, records, other_tag=wire.SECOND)
         lists, size = self._inner.locate(data, records, wire.SECOND, wire.FIRST)
         frames = [_separated(data, own) for own in lists]
@@ -85,6 +85,8 @@ class CompiledParser:
         sizes = np.zeros(len(records), INT64)
         for _, splits, _ in frames:
             sizes = np.maximum(sizes, lengths_of(splits))
+        if padded and self._given.pads_lists:
+            sizes[:] = sizes.max(initial=0)
         cells = np.array([_fitted(own, splits, sizes) for own, splits, _ in frames], INT64)
         return Parsed(columns, self._inner.decode(data, cells.reshape(len(frames), sizes.sum()), size), sizes)
 

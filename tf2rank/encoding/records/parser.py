@@ -15,6 +15,7 @@ from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.encoding.records.cells import read_cells
 from tf2rank.encoding.records.layout import Parsed, outer_and_inner
 from tf2rank.encoding.records.messages import RECORDS, FeatureList
+from tf2rank.encoding.records.nesting import unnested
 from tf2rank.errors import InputError
 
 
@@ -25,20 +26,22 @@ class Parser:
         assert given.records is not None
         self._given = given
         self._listwise = listwise
-        self._message = RECORDS[given.records]
+        self._message = RECORDS["Example" if given.nested_keys else given.records]
         self._outer, self._inner = outer_and_inner(given, features, listwise)
 
     def parse(self, records: list[bytes], padded: bool = False) -> Parsed:
         """If `padded`, lists of examples are cut, or filled up with empty ones, as the model's signature does."""
         try:
             messages = list(map(self._message.FromString, records))
+            if self._given.nested_keys:
+                messages = [unnested(self._given, message) for message in messages]
             if self._given.records == "Example":
                 return Parsed(_read(self._outer, [message.features.feature for message in messages]), {}, None)
             if self._given.records == "SequenceExample":
-                return self._parse_sequences(messages)
+                return self._parse_sequences(messages, padded)
         except DecodeError as error:
             raise InputError(
-                f"{self._given.name!r} holds something that is not a serialized {self._given.records}; "
+                f"{self._given.name!r} holds something that is not a serialized {self._message.__name__}; "
                 "give records as SerializeToString writes them"
             ) from error
         lists = [message.examples for message in messages]
@@ -54,7 +57,7 @@ class Parser:
             np.array(list(map(len, lists)), np.intp),
         )
 
-    def _parse_sequences(self, messages: list[Any]) -> Parsed:
+    def _parse_sequences(self, messages: list[Any], padded: bool) -> Parsed:
         columns = _read(self._outer, [message.context.feature for message in messages])
         maps = [message.feature_lists.feature for message in messages]
         for feature in self._inner:
@@ -71,6 +74,8 @@ class Parser:
 
         # A list is as long as its longest feature list, and the shorter ones end in absent values.
         list_sizes = sizes.max(axis=0, initial=0)
+        if padded and self._given.pads_lists:
+            list_sizes[:] = list_sizes.max(initial=0)
         cells = [
             [cell for own, size in zip(by_record, list_sizes, strict=True) for cell in own + [b""] * (size - len(own))]
             for by_record in frames

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class RecordReader:
     def __init__(self, given: SignatureInput, features: Sequence[Feature], listwise: bool, compiled: bool) -> None:
         self._given, self._features, self._listwise = given, features, listwise
-        self._compiled = CompiledParser(given, features, listwise) if compiled else None
+        self._compiled = CompiledParser(given, features, listwise) if compiled and not given.nested_keys else None
 
     @cached_property
     def _general(self) -> Parser:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 from tf2rank.encoding import base64
 from tf2rank.encoding.interface import Feature, SignatureInput
+from tf2rank.encoding.records.cells import default_cell
 from tf2rank.encoding.records.layout import outer_and_inner
 from tf2rank.encoding.records.messages import RECORDS, FeatureList, serialized_feature
+from tf2rank.encoding.records.nesting import nested
 
 # For each feature and row, the values in row-major order, or None if it is absent.
 Values: TypeAlias = Mapping[Feature, Sequence[list[Any] | None]]
@@ -36,8 +38,13 @@ def write_record(given: SignatureInput, values: Values, rows: range, listwise: b
         for feature in inner:
             frames = [values[feature][row] for row in rows] if listwise else _frames(feature, values[feature][rows[0]])
             if frames or feature.required:
-                cells = [b"" if frame is None else serialized_feature(feature.dtype, frame) for frame in frames]
+                cells = [
+                    default_cell(feature) if frame is None else serialized_feature(feature.dtype, frame)
+                    for frame in frames
+                ]  # TensorFlow takes no empty frame for a dense feature
                 record.feature_lists.feature[feature.key] = FeatureList(feature=cells).SerializeToString()
+    if given.nested_keys:
+        record = nested(given.nested_keys, record)
     serialized: bytes = record.SerializeToString(deterministic=True)
     return base64.encoded(serialized) if given.base64 else serialized
 

@@ -20,3 +20,13 @@ class Assumptions:
 
     # The ops whose result has several readers, so that TensorFlow's optimiser leaves them whole.
     shared_ops: frozenset[str] = frozenset()
+
+    # The sparse inputs whose positions are data, each with its width if that is known.
+    sparse_vectors: Mapping[str, int | None] = field(default_factory=dict)
+
+    # The inputs whose Examples hold a list of others, each with the keys of its context and its examples.
+    nested_keys: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    # The input whose SequenceExamples have a frame for each document.
+    framed: str | None = None
+    are_frames_complete: bool = False  # every feature list has all of them

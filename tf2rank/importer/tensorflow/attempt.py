@@ -14,10 +14,11 @@ from tf2rank.hir.refusal import Problem, Refusal
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Value
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints
-from tf2rank.importer.tensorflow.example_lists import real_examples, with_padding
+from tf2rank.importer.tensorflow.example_lists import real_examples, with_defaults, with_padding
 from tf2rank.importer.tensorflow.feeding import feed
 from tf2rank.importer.tensorflow.lazy import force
 from tf2rank.importer.tensorflow.rows import RowAxes
+from tf2rank.importer.tensorflow.sparse import note_fixed_widths
 from tf2rank.importer.tensorflow.tensor_names import Location, called_function
 from tf2rank.importer.tensorflow.unsupported import STATEFUL
 from tf2rank.importer.tensorflow.walker import Frame
@@ -45,6 +46,8 @@ def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes) ->
     values = {sink.name: force(_tensor_at(top, sink.location)) for sink in endpoints.sinks}
     read = set(context.read)
     _run_effects(context)
+    note_fixed_widths(context)
+    values = with_defaults(context, values)
 
     needs: dict[Problem, list[str]] = {}
     assembly = _assembly(context)

@@ -55,11 +55,14 @@ class Context:
     turns: int = 0  # of all loops
 
     sparse_inputs: dict[Node, str] = field(default_factory=dict)  # each one's list, and its name
+    partitions: dict[tuple[str, int], Node] = field(default_factory=dict)  # each one's tensor, and its lists' length
+    suggested: Assumptions = field(default_factory=Assumptions)  # another way to read the inputs
     sets: set[Value] = field(default_factory=set)  # the values of sparse tensors whose lists have no repeats
 
     # If each row is a record with a list of examples: how many it has, and which input that is.
     example_count: Node | None = None
     example_source: str = ""
+    frame_counts: dict[Node, Node] = field(default_factory=dict)  # a feature that may end early, and after how many
 
     _feature_steps: dict[str, Step] = field(default_factory=dict)
 

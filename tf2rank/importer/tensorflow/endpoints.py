@@ -1,13 +1,14 @@
 """The tensors that go in and come out: the signature's, as the user has narrowed, shaped or replaced them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from tf2rank.encoding.interface import Partition, SignatureInput
 from tf2rank.errors import ConversionError
 from tf2rank.importer.constants import constant_value
 from tf2rank.importer.request import Request
-from tf2rank.importer.tensorflow.composites import find_flattened
+from tf2rank.importer.tensorflow.composites import Flattened, Grouping, groupings
 from tf2rank.importer.tensorflow.tensor_names import Location, locate
 from tf2rank.ir.tensor import Array
 from tf2rank.savedmodel import SavedModel, Signature, TensorInfo, TensorRef
@@ -26,6 +27,8 @@ class Source:
     composite: Literal["sparse", "ragged"] | None = None
     parts: tuple[str, ...] = ()  # the names of its tensors, if the signature takes them one by one
     value: Array | None = field(default=None, compare=False)  # if --constant fixes it
+    partition: Partition = "splits"
+    partition_info: tuple[TensorInfo, ...] = ()  # of the parts after the values, if it is ragged and has `parts`
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,31 @@ class Endpoints:
     sinks: tuple[Sink, ...]
 
 
-def find_endpoints(saved: SavedModel, request: Request) -> Endpoints:
+def find_endpoints(saved: SavedModel, request: Request, converted: Sequence[SignatureInput] = ()) -> Endpoints:
+    """With lists grouped as in an earlier conversion, if its inputs are given."""
     signature = _signature(saved, request)
+    groups = tuple(Flattened(x.name, x.composite, x.parts, x.partition) for x in converted if x.composite and x.parts)
+    if groups and signature and all(part in signature.inputs for group in groups for part in group.parts):
+        return _endpoints(saved, request, signature, groups)
+    return next(possible_endpoints(saved, request))
+
+
+def possible_endpoints(saved: SavedModel, request: Request) -> Iterator[Endpoints]:
+    """One for each way to take plain inputs as parts of lists. The options may name inputs that only some have."""
+    signature, errors, is_found = _signature(saved, request), [], False
+    for grouping in groupings(saved, signature.inputs if signature else {}):
+        try:
+            endpoints = _endpoints(saved, request, signature, grouping)
+        except ConversionError as error:
+            errors.append(error)
+        else:
+            is_found = True
+            yield endpoints
+    if not is_found:
+        raise errors[0]
+
+
+def _endpoints(saved: SavedModel, request: Request, signature: Signature | None, grouping: Grouping) -> Endpoints:
     inputs, outputs = (signature.inputs, signature.outputs) if signature else ({}, {})
     served = [_signature_sink(saved, name, info).location for name, info in outputs.items() if info.tensor]
     sinks = [
@@ -52,7 +78,7 @@ def find_endpoints(saved: SavedModel, request: Request) -> Endpoints:
     ]
     if not sinks:
         raise ConversionError(f"the signature of {saved.folder} has no outputs. Name a tensor with --output NODE:0.")
-    sources = _signature_sources(saved, inputs)
+    sources = _signature_sources(inputs, grouping)
     ends = [sink.location for sink in sinks]
     sources += [_cut(name, locate(saved, name, ends)) for name in dict.fromkeys(request.inputs) if name not in inputs]
     for option, named in (("--shape", request.shapes), ("--constant", request.constants)):
@@ -70,18 +96,22 @@ def _signature(saved: SavedModel, request: Request) -> Signature | None:
     return saved.signature(request.signature)
 
 
-def _signature_sources(saved: SavedModel, inputs: Mapping[str, TensorInfo]) -> list[Source]:
+def _signature_sources(inputs: Mapping[str, TensorInfo], grouping: Grouping) -> list[Source]:
     sources = {
         name: Source(
             name, info.dtype, info.shape, info.components or tuple(filter(None, [info.tensor])), info.composite
         )
         for name, info in inputs.items()
+        if not any(name in group.parts for group in grouping)
     }
-    for group in find_flattened(saved, inputs):
+    for group in grouping:
         values = inputs[group.values]
-        tensors = tuple(sources.pop(part).tensors[0] for part in group.parts)
+        tensors = tuple(filter(None, (inputs[part].tensor for part in group.parts)))
         shape = (None, *(values.shape or ()))
-        sources[group.name] = Source(group.name, values.dtype, shape, tensors, group.kind, group.parts)
+        info = tuple(inputs[part] for part in group.parts[1:] if group.kind == "ragged")
+        sources[group.name] = Source(
+            group.name, values.dtype, shape, tensors, group.kind, group.parts, None, group.partition, info
+        )
     return list(sources.values())
 
 

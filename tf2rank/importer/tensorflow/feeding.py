@@ -1,22 +1,30 @@
 """The values that stand in for a model's inputs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tf2rank.encoding import interface
 from tf2rank.encoding.interface import Feature, SignatureInput
-from tf2rank.hir.axes import Axis, dims_of, row_loops
+from tf2rank.hir import scalars
+from tf2rank.hir.assumptions import are_equally_long, assume
+from tf2rank.hir.axes import Axis, Loop, address_of, dims_of, length_of, row_loops
 from tf2rank.hir.builders.broadcasting import broadcast_to
+from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.layout import plain_axes, require_small
-from tf2rank.hir.builders.ragged import Lists
+from tf2rank.hir.builders.movement import sliced
+from tf2rank.hir.builders.ragged import Lists, longest
+from tf2rank.hir.builders.reshaping import expand_dims
 from tf2rank.hir.dtypes import cell_of
-from tf2rank.hir.nodes import Var
+from tf2rank.hir.folds import length
+from tf2rank.hir.nodes import Item, Var
 from tf2rank.hir.refusal import Problem, Refusal
+from tf2rank.hir.sizes import linear
 from tf2rank.hir.values import Computed, Failed, Value, known
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Source
 from tf2rank.importer.tensorflow.rows import RowAxes, RowPart
-from tf2rank.importer.tensorflow.sparse import sparse_parts
-from tf2rank.ir.nodes import Number, Side, originating_in
+from tf2rank.importer.tensorflow.sparse import sparse_parts, sparse_tensor
+from tf2rank.ir.nodes import Node, Number, Side, originating_in
 from tf2rank.ir.tensor import Array
 
 
@@ -85,7 +93,7 @@ def _variables(rows: Mapping[int, RowPart]) -> list[Var]:
 def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
     item_shape = (source.shape or ())[len(rows) + 1 :]
     parts = tuple(rows.values())
-    is_usual = len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
+    is_usual = bool(source.parts) or len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
     if list(rows) != list(range(len(rows))) or not rows or None in item_shape or not is_usual:
         raise Refusal(f"a {source.composite} input must be [batch, items]. Export it in that shape.")
     cells = tuple(size or 0 for size in item_shape)
@@ -98,6 +106,58 @@ def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side:
     items = context.add_feature(feature, dims_of(item_axes), _variables(rows))
     lists = Lists.of(items, tuple(part.loop for part in parts), source.dtype, item_axes)
     if source.composite == "ragged":
-        return [lists.values, lists.splits()]
+        return _ragged_parts(context, source, lists)
+    axes: list[Axis] = [(part.loop,) for part in parts]
+    if source.name in context.assumed.sparse_vectors:
+        return _sparse_vector(context, source, lists, axes, side, _variables(rows))
     context.sparse_inputs[items] = source.name
-    return sparse_parts(lists, [(part.loop,) for part in parts])
+    return sparse_parts(lists, axes)
+
+
+def _ragged_parts(context: Context, source: Source, lists: Lists) -> list[Value]:
+    if not source.parts:
+        return [lists.values, lists.splits()]
+    context.inputs[source.name] = replace(context.inputs[source.name], partition=source.partition)
+    lists = _as_long_as(context.partitions.setdefault(source.tensors[1], lists.loop.count), lists)
+    info, *count = source.partition_info
+    if source.partition in ("lengths", "rowids"):
+        partition = cast(lists.lengths if source.partition == "lengths" else lists.owners, info.dtype)
+    elif source.partition == "splits":
+        partition = lists.splits(info.dtype)
+    else:
+        partition = sliced(lists.splits(info.dtype), 0, *((None, -1) if source.partition == "starts" else (1, None)))
+    return [
+        lists.values,
+        expand_dims(partition, 1) if info.shape == (None, 1) else partition,
+        *(known(length_of(lists.outer), each.dtype) for each in count),
+    ]
+
+
+def _as_long_as(count: Node, lists: Lists) -> Lists:
+    """Two features that are one tensor's halves, or have one partition. The encoder checks their lengths."""
+    if count is not lists.loop.count:
+        are_equally_long(linear(count), lists.loop.length, lists.outer)
+    return lists._replace(loop=Loop(lists.loop.var, count))
+
+
+def columns_name(source: Source) -> str:
+    return f"{source.name}_columns"
+
+
+def _sparse_vector(
+    context: Context, source: Source, lists: Lists, axes: list[Axis], side: Side, rows: list[Var]
+) -> list[Value]:
+    """The entries' columns are a second list."""
+    name, width = columns_name(source), context.assumed.sparse_vectors[source.name]
+    given = context.inputs[source.name] = replace(context.inputs[source.name], columns=name, width=width)
+    context.inputs[name] = SignatureInput(name, "int64", given.shape, composite="sparse")
+    items = context.add_feature(Feature(name, "int64", (), side, is_list=True), {}, rows)
+    column = Item(items, lists.loop.var)
+    own = _as_long_as(lists.loop.count, Lists(lists.outer, Loop(lists.loop.var, length(items)), column, "int64"))
+    if width is None:
+        assume(scalars.integer("greater_equal", column, 0), "a column is negative", (own.loop,))
+    else:
+        assume(scalars.is_below(column, Number(width)), f"a column is not from 0 to {width - 1}", (own.loop,))
+    columns = [*(lists.along(address_of(axis)) for axis in axes), lists.along(column)]
+    last = width or longest(lists.along(scalars.integer("add", column, 1)))
+    return sparse_tensor(columns, lists.values, [*map(length_of, axes), last])

@@ -1,21 +1,23 @@
 """Importing a model: choose its endpoints, find out where its rows run, and assemble the Program."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from tf2rank.encoding.interface import Feature, Interface
 from tf2rank.errors import ConversionError, Error
+from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.memo import one_import
 from tf2rank.hir.refusal import Unconvertible
-from tf2rank.hir.values import Computed
+from tf2rank.hir.values import Computed, Failed
 from tf2rank.importer.request import Request
 from tf2rank.importer.tensorflow import ops
 from tf2rank.importer.tensorflow.assumptions import Assumptions, record_key
 from tf2rank.importer.tensorflow.attempt import Attempt, assemble_all, attempt_import
 from tf2rank.importer.tensorflow.context import Context
-from tf2rank.importer.tensorflow.endpoints import Endpoints, find_endpoints
+from tf2rank.importer.tensorflow.endpoints import Endpoints, possible_endpoints
+from tf2rank.importer.tensorflow.feeding import columns_name
 from tf2rank.importer.tensorflow.readings import competing_readings
 from tf2rank.importer.tensorflow.rows import RowAxes, guesses
 from tf2rank.importer.tensorflow.validation import BugWarning, blaming_the_right_party, with_true_causes
@@ -48,16 +50,12 @@ def _unsealed(program: Program) -> Program:
 
 
 def import_model(saved: SavedModel, request: Request) -> Imported:
-    endpoints = find_endpoints(saved, request)
-
-    def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
-        context = Context(saved, frozenset(request.query), ops.load, assumed, request.max_list_length)
-        with blaming_the_right_party(context), one_import():
-            return attempt_import(context, endpoints, row_axes)
-
-    row_axes, attempt = _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=Assumptions()))
-    if not attempt.problems and (revised := _revised(attempt)):
-        attempt = run(row_axes, revised)
+    tried = []
+    for endpoints in possible_endpoints(saved, request):
+        tried.append((endpoints, _import(saved, request, endpoints)))
+        if not tried[-1][1].problems:
+            break
+    endpoints, attempt = max(tried, key=lambda pair: _progress(pair[1]))
     context = attempt.context
     if attempt.problems or attempt.result is None:
         raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, context))
@@ -66,13 +64,56 @@ def import_model(saved: SavedModel, request: Request) -> Imported:
     return Imported(program, interface, endpoints, partial(_inner_tensors, attempt), _one_for_each_key(context))
 
 
+def _import(saved: SavedModel, request: Request, endpoints: Endpoints) -> Attempt:
+    def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
+        context = Context(saved, frozenset(request.query), ops.load, assumed, request.max_list_length)
+        with blaming_the_right_party(context), one_import():
+            return attempt_import(context, endpoints, row_axes)
+
+    def under(assumed: Assumptions) -> tuple[RowAxes, Attempt]:
+        return _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=assumed))
+
+    row_axes, attempt = under(Assumptions())
+    for other_axes, other in map(under, _other_readings(attempt, endpoints)):
+        if not other.problems or _progress(other) > _progress(attempt):
+            row_axes, attempt = other_axes, other
+        if not attempt.problems:
+            break
+    if not attempt.problems and (revised := _revised(attempt)):
+        attempt = run(row_axes, revised)
+    return attempt
+
+
+def _progress(attempt: Attempt) -> tuple[bool, int]:
+    """Of two readings that both fail, the one that gets further has the truer cause."""
+    if not attempt.problems:
+        return True, 0
+    return False, sum(not isinstance(outputs[0], Failed) for _, _, outputs in attempt.context.trace if outputs)
+
+
+def _other_readings(attempt: Attempt, endpoints: Endpoints) -> Iterator[Assumptions]:
+    """The ways in which the graph's use of the inputs suggests reading them."""
+    context, suggested = attempt.context, attempt.context.suggested
+    vectors = {}
+    for source in endpoints.sources:
+        width = (source.shape or (None,))[-1]
+        is_likely = attempt.problems or source.name in suggested.sparse_vectors or (width and source.dtype in FLOATS)
+        if is_likely and context.inputs[source.name].gapless and columns_name(source) not in context.inputs:
+            vectors[source.name] = width or suggested.sparse_vectors.get(source.name)
+    assumed = replace(suggested if attempt.problems else Assumptions(), sparse_vectors=vectors)
+    if assumed != Assumptions():
+        yield assumed
+    if assumed.framed:
+        yield replace(assumed, are_frames_complete=True)
+
+
 def _revised(attempt: Attempt) -> Assumptions | None:
     """What shows only once the whole graph is walked, if any of it would have changed the import."""
     assert attempt.result is not None
     context = attempt.context
     readings = competing_readings(context.features.values(), attempt.result[1].features)
     shared_ops = context.grappler.wrongly_opened(context.ops, attempt.values.values())
-    return Assumptions(readings, shared_ops) if readings or shared_ops else None
+    return replace(context.assumed, readings=readings, shared_ops=shared_ops) if readings or shared_ops else None
 
 
 def _one_for_each_key(context: Context) -> tuple[Feature, ...]:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tf2rank.hir import assumptions
 from tf2rank.hir.axes import Axis, address_of, length_of, loops_of
 from tf2rank.hir.builders.movement import fixed_length, stack, take
 from tf2rank.hir.builders.ragged import Lists
-from tf2rank.hir.nodes import Item, loop_names
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.nodes import Apply, Count, Fold, Item, Monoid, Single, Var, loop_names
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.context import Context
@@ -39,7 +41,10 @@ def sparse_parts(lists: Lists, rows: Sequence[Axis], inner: int = 0) -> list[Val
 
 
 def note_positions_read(context: Context, op_type: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
-    """A sparse input's entries are taken as a list, so where the model reads their positions there must be no gaps."""
+    """A sparse input's entries are taken as a list, so where the model reads their positions there must be no gaps.
+
+    If the positions pick a table's rows or weights, the input may be a sparse vector instead.
+    """
     if not context.sparse_inputs:
         return
     for value in _read_as_numbers(op_type, inputs, outputs):
@@ -47,6 +52,35 @@ def note_positions_read(context: Context, op_type: str, inputs: Sequence[Value],
             for node in postorder(loop.count for loop in loops_of(value.axes[:1]) if not loop.is_over_rows):
                 if (name := context.sparse_inputs.get(node)) is not None:
                     context.inputs[name] = replace(context.inputs[name], gapless=True)
+                    width = _fixed_width(op_type, inputs, outputs)
+                    is_lookup = op_type.startswith(("Gather", "ResourceGather", "SparseSegment"))
+                    if width or (is_lookup and _is_position(value.node)):
+                        _suggest_vector(context, name, width)
+
+
+def note_fixed_widths(context: Context) -> None:
+    """Numbers that are made dense and then meet a layer of fixed size are a sparse vector too."""
+    for check in assumptions.checks() if context.sparse_inputs else ():
+        match check:
+            case Apply("less_equal" | "equal", (Count((items,)), Number(width))) if items in context.sparse_inputs:
+                if getattr(items, "dtype", "") in FLOATS:
+                    _suggest_vector(context, context.sparse_inputs[items], int(width))
+
+
+def _suggest_vector(context: Context, name: str, width: int | None) -> None:
+    vectors = context.suggested.sparse_vectors
+    context.suggested = replace(context.suggested, sparse_vectors={**vectors, name: vectors.get(name) or width})
+
+
+def _fixed_width(op_type: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> int | None:
+    """Of the sparse operand, if the op's dense one tells it."""
+    if not op_type.startswith(("SparseTensorDenseMatMul", "SparseDenseCwise")):
+        return None
+    dense, result = inputs[3], outputs[0]
+    assert isinstance(dense, Computed | Known)
+    assert isinstance(result, Computed | Known)
+    width = dense.shape[0 if op_type.endswith("MatMul") and dense.shape[1:] == result.shape[1:] else -1]
+    return width if isinstance(width, int) else None
 
 
 def _read_as_numbers(op_type: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> Sequence[Value]:
@@ -61,6 +95,24 @@ def _read_as_numbers(op_type: str, inputs: Sequence[Value], outputs: Sequence[Va
         dense = inputs[3]
         return () if isinstance(dense, Computed | Known) and tuple(dense.shape[-1:]) in ((), (1,)) else inputs[:1]
     return () if op_type.startswith(_IGNORE_POSITIONS) else inputs
+
+
+def _is_position(root: Node) -> bool:
+    """Whether positions are what it holds. Ids that are only filtered or filled up by their positions are not."""
+    waiting, seen = [root], {root}
+    while waiting:
+        match node := waiting.pop():
+            case Var() if loop_names(node):
+                return True
+            case Apply("select", (_, *values)) | Single((_, *values)) | Fold(Monoid("concat"), _, (_, *values)):
+                pass
+            case Item((sequence, _)):
+                values = [sequence]
+            case _:
+                values = list(node.operands) if isinstance(node, Apply) else []
+        waiting += [value for value in values if value not in seen]
+        seen.update(values)
+    return False
 
 
 def _has_position(root: Node) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tf2rank.hir.axes import Filter
 from tf2rank.hir.builders import gathering
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.casting import cast
@@ -9,7 +10,7 @@ from tf2rank.hir.builders.elementwise import add, multiply, select
 from tf2rank.hir.builders.layout import as_computed, require_small
 from tf2rank.hir.builders.movement import fixed_length, is_fixed, merge_axes, take
 from tf2rank.hir.builders.reshaping import axis_number, move_axis
-from tf2rank.hir.nodes import reads_batch
+from tf2rank.hir.nodes import Opaque, reads_batch
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.lazy import Work
@@ -31,7 +32,15 @@ def require_in_range(op: Op, ids: Operand, count: Length, what: str = "an index"
     """One that reads the batch is checked where it is taken apart."""
     if not isinstance(ids, Computed) or not reads_batch(ids.node):
         last = count - 1 if isinstance(count, int) else "the last position"
-        op.check(gathering.in_range(ids, count), f"{what} is outside 0 to {last}")
+        op.check(gathering.in_range(_with_repeats(ids), count), f"{what} is outside 0 to {last}")
+
+
+def _with_repeats(ids: Operand) -> Operand:
+    """No row knows which of its ids tf.unique has kept, but each that it has dropped equals one of those."""
+    match ids:
+        case Computed(axes=((*parts, Filter(Opaque())),)):
+            return Computed(ids.node, (tuple(parts),), ids.dtype)
+    return ids
 
 
 @lowers("Gather")

@@ -1,14 +1,20 @@
 """Ops that regroup, join or repeat cells."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from tf2rank.hir import sizes
+from tf2rank.hir import scalars, sizes
 from tf2rank.hir.assumptions import are_equally_long
+from tf2rank.hir.axes import BATCH, Loop, inside
 from tf2rank.hir.builders import movement, reshaping
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import as_computed, settled
+from tf2rank.hir.nodes import ROW_COUNT, Apply
 from tf2rank.hir.refusal import CrossRow, Refusal
-from tf2rank.hir.values import Known, Operand, Value, known, zero_of
+from tf2rank.hir.rewriting import simplify
+from tf2rank.hir.sizes import linear, node_of
+from tf2rank.hir.values import Computed, Known, Operand, Value, known, zero_of
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 
 
@@ -49,7 +55,20 @@ def invert_permutation(op: Op) -> Value:
 
 @lowers("ConcatV2")
 def concat_v2(op: Op) -> Value:
-    return movement.concat(op.operands[:-1], op.integer(-1))
+    return _continued(movement.concat(op.operands[:-1], op.integer(-1)))
+
+
+def _continued(joined: Operand) -> Operand:
+    """Offsets with the number of all values put at their end: that last cell follows the formula of the others."""
+    match joined:
+        case Computed(node=Apply("select", (test, then, last)), axes=((Loop() as loop,),)):
+            extra = loop.length - BATCH.length
+            is_earlier = simplify(scalars.integer("less", loop.var, node_of(loop.length - 1)))
+            if isinstance(extra, int) and joined.dtype.startswith("int") and linear(test) == linear(is_earlier):
+                as_any = simplify(last, None, {ROW_COUNT: node_of(linear(loop.var) + 1 - extra)})
+                if linear(simplify(as_any, inside([loop]))) == linear(then):
+                    return replace(joined, node=then)
+    return joined
 
 
 @lowers("Concat")

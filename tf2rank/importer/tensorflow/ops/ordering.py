@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tf2rank.hir import scalars
+from tf2rank.hir.axes import Loop
 from tf2rank.hir.builders import formulas, gathering
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.casting import cast
@@ -11,8 +13,9 @@ from tf2rank.hir.builders.movement import fixed_length, take
 from tf2rank.hir.builders.ordering import position_of_extreme, positions_of_largest
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, move_axis
+from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import Length
+from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 
@@ -37,6 +40,16 @@ def _at(value: Operand, positions: Operand) -> Operand:
     return gathering.gather(value, as_computed(positions), value.rank - 1, value.rank - 1)
 
 
+def _own_places(value: Operand, count: Length) -> Operand | None:
+    """If it counts down, as when TensorFlow Ranking sorts a list in which it takes every example to be real."""
+    match value:
+        case Computed(node=node, axes=(*_, (Loop() as loop,))) if count == loop.length:
+            number = scalars.as_count(node) if value.dtype in FLOATS else node
+            if number is not None and not loop.var.is_in(node_of(linear(number) + linear(loop.var))):
+                return Computed(loop.var, value.axes, "int64")
+    return None
+
+
 @lowers("TopK", "TopKV2")
 def top_k(op: Op) -> Outputs:
     value, count = op[0], op.attrs["k"] if op.type == "TopK" else op.lengths(1)[0]
@@ -45,7 +58,7 @@ def top_k(op: Op) -> Outputs:
         raise Refusal(f"it asks for {count} of {length} cells. Check the shapes given with --shape.")
     if not count:
         return [broadcast_to(known(0, kind), (*value.shape[:-1], 0)) for kind in (value.dtype, dtype)]
-    positions = positions_of_largest(value, count)
+    positions = _own_places(value, count) or positions_of_largest(value, count)
     return [_at(value, positions), _as_index(positions, length, dtype)]
 
 

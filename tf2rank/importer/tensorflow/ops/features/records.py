@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
-from tf2rank.encoding.interface import Feature, RecordFormat
+from tf2rank.encoding.interface import Feature, RecordFormat, Step
 from tf2rank.hir import nodes as hir
 from tf2rank.hir import scalars
-from tf2rank.hir.axes import Axis, Loop, dims_of, loops_of, parts_of, row_loops
+from tf2rank.hir.axes import BATCH, Axis, Loop, dims_of, loops_of, parts_of, row_loops
 from tf2rank.hir.builders.layout import as_computed, opened, plain_axes, require_small, settled, with_variables
 from tf2rank.hir.builders.ragged import Lists
-from tf2rank.hir.dtypes import numpy_dtype
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.sizes import node_of
 from tf2rank.hir.values import Computed, Operand, Value, known
 from tf2rank.importer.tensorflow.assumptions import record_key
+from tf2rank.importer.tensorflow.example_lists import LIST_PART, blank, context_of, examples_of
 from tf2rank.importer.tensorflow.readings import common_feature, is_same_reading, reading_of
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.importer.tensorflow.sparse import sparse_parts
@@ -24,7 +22,6 @@ from tf2rank.ir.nodes import Side
 from tf2rank.ir.tensor import Array
 
 Part = Literal["features", "context", "feature_lists"]
-LIST_PART = "list part"  # a step that stands for the records inside an ExampleListWithContext
 
 
 @dataclass(frozen=True)
@@ -81,6 +78,26 @@ class _Records:
         return [self.dense(*spec, self.op.array(first_default + number)) for number, spec in enumerate(specs)]
 
 
+class _Nesting(_Records):
+    """Examples that hold nothing but other Examples: a context and a list."""
+
+    def _require(self, key: bytes, number: int, fits: bool) -> None:
+        if key != self.op.frame.context.assumed.nested_keys[self.source][number].encode() or not fits:
+            raise Refusal(f"it parses {key!r} beside a list of examples. Move that feature into their context.")
+
+    def dense(self, key: bytes, dtype: str, shape: Sequence[int | None], default: Array) -> Operand:
+        if None in shape:
+            return super().dense(key, dtype, shape, default)
+        self._require(key, 0, set(shape) <= {1} and not any(default.flat))
+        return replace(context_of(self.source), axes=((BATCH,), *[()] * len(shape)))
+
+    def lists(self, key: bytes, dtype: str, shape: Sequence[int] = (), required: bool = False) -> Lists:
+        self._require(key, 1, not shape)
+        examples, counts = examples_of(self.op.frame.context, self.source)
+        loop = Loop(hir.Var(), counts.node)
+        return Lists((BATCH,), loop, examples.node.operands[1].with_operands([hir.ROW, loop.var]), "string")
+
+
 def _padded(lists: Lists, rows: Sequence[Axis], padding: Array) -> Operand:
     loop, fill = Loop(lists.loop.var, node_of(lists.longest)), as_computed(known(padding.reshape(()), lists.dtype)).node
     if not rows:
@@ -97,11 +114,13 @@ def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
     match node:
         case hir.Apply("decode_base64", (hir.Feature() as node,)):
             is_base64 = True
-        case hir.Apply("select", (_, hir.Feature() as node, hir.Literal(array=blank))) if blank == b"":
+        case hir.Apply("select", (_, hir.Feature() as node, hir.Literal(array=empty))) if empty == b"":
             serialized = (
                 _with_list_size(op, replace(serialized, node=node)) if node.step.op == LIST_PART else serialized
             )
             node = serialized.node
+        case hir.Apply("select", (_, hir.Item((hir.Feature() as examples, _)), _)) if examples.step.op == "feature":
+            _suggest_nesting(op, context.features[examples.step.options["name"]])
     if not isinstance(node, hir.Feature) or node.step.op not in ("feature", LIST_PART) or node.step.width > 1:
         raise Refusal("it parses something other than an input of the signature. Pass the records straight to it.")
     if node.step.op == LIST_PART:
@@ -109,10 +128,23 @@ def records_of(op: Op, record_format: RecordFormat, part: Part) -> _Records:
         return _Records(op, source, part, serialized.axes, node, Side.QUERY if part == "context" else None)
     source = node.step.options["name"]
     given = context.inputs.get(source)
+    if given and (keys := context.assumed.nested_keys.get(source)) and serialized.axes == ((BATCH,),):
+        context.inputs[source] = replace(given, records="ExampleListWithContext", base64=is_base64, nested_keys=keys)
+        return _Nesting(op, source, part, serialized.axes, node, None)
     if given is None or (given.records, given.base64) not in ((None, False), (record_format, is_base64)):
         raise Refusal("it parses records that lie inside other records. Export a signature that takes them directly.")
     context.inputs[source] = replace(given, records=record_format, base64=is_base64)
-    return _Records(op, source, part, serialized.axes, node, Side.QUERY if node.side == Side.QUERY else None)
+    is_of_query = node.side == Side.QUERY or source == context.assumed.framed
+    return _Records(op, source, part, serialized.axes, node, Side.QUERY if is_of_query else None)
+
+
+def _suggest_nesting(op: Op, examples: Feature) -> None:
+    """A list of strings is parsed in turn, as in TensorFlow Ranking's example-in-example format."""
+    context, source = op.frame.context, examples.source
+    if source is not None and context.inputs[source].records == "Example":
+        others = [f.key for f in context.features.values() if f.source == source and f.dtype == "string"]
+        keys = next((key for key in others if key != examples.key), "serialized_context"), examples.key
+        context.suggested = replace(context.suggested, nested_keys={source: keys})
 
 
 def _with_list_size(op: Op, examples: Computed) -> Computed:
@@ -157,20 +189,53 @@ def parse_single_example(op: Op) -> Outputs:
     return outputs + records.all_dense(op.attrs["dense_keys"], "Tdense", "dense_shapes", 1)
 
 
+def _as_documents(records: _Records) -> _Records | None:
+    """The frames of SequenceExamples, if each is a document. Otherwise they are a list of one row, as a history is."""
+    context = records.op.frame.context
+    if records.source != context.assumed.framed:
+        if records.rows == ((BATCH,),):
+            context.suggested = replace(context.suggested, framed=records.source)
+        return None
+    examples, _ = examples_of(context, records.source)
+    node = examples.node.operands[1]
+    assert isinstance(node, hir.Feature)
+    return replace(records, part="feature_lists", rows=examples.axes, node=node, side=None)
+
+
+def _of_each_document(
+    documents: _Records, key: bytes, dtype: str, shape: Sequence[int], may_lack: bool
+) -> tuple[Operand, Operand]:
+    """A dense feature list and its lengths."""
+    context = documents.op.frame.context
+    items, axes = documents.feature(key, dtype, shape, required=not may_lack)
+    count = context.example_count
+    if count is None or not context.assumed.are_frames_complete:
+        step = Step(LIST_PART, (), "string", options={**documents.node.step.options, "key": key})
+        count = context.frame_counts.setdefault(items, hir.Count(hir.Feature(step, {}, Side.DOCUMENT, [hir.ROW])))
+    fill = as_computed(known(blank((), dtype), dtype)).node
+    node = scalars.select(scalars.integer("less", hir.EXAMPLE, count), items, fill, dtype)
+    return Computed(node, documents.rows + axes, dtype), Computed(count, ((BATCH,),), "int64")
+
+
 def _feature_lists(op: Op, context: _Records, keys: Sequence[bytes], optional: Sequence[bool]) -> list[Value]:
     """The padded values of each dense feature list, and then their lengths."""
     lists = replace(context, part="feature_lists")
     specs = zip(
         keys, op.attrs["feature_list_dense_types"], op.attrs["feature_list_dense_shapes"], optional, strict=True
     )
+    if documents := _as_documents(context):
+        pairs = [_of_each_document(documents, *spec) for spec in specs]
+        return [pair[number] for number in range(2) for pair in pairs]
     each = [lists.lists(key, dtype, shape, not may_lack) for key, dtype, shape, may_lack in specs]
-    blanks = [np.array(b"" if one.dtype == "string" else 0, numpy_dtype(one.dtype)) for one in each]
+    blanks = [blank((), one.dtype) for one in each]
     lengths = [settled(Computed(one.loop.count, lists.rows, "int64")) for one in each]
-    return [*(_padded(one, lists.rows, blank) for one, blank in zip(each, blanks, strict=True)), *lengths]
+    return [*(_padded(one, lists.rows, fill) for one, fill in zip(each, blanks, strict=True)), *lengths]
 
 
 def _sparse_feature_lists(op: Op, context: _Records, keys: Sequence[bytes]) -> list[Value]:
-    """Each frame must hold one value, as a history of ids does, so the last axis has length 1."""
+    """Unless it is a document, each frame must hold one value, as in a history of ids."""
+    if documents := _as_documents(context):
+        return documents.sparse(keys, op.attrs["feature_list_sparse_types"])
     return replace(context, part="feature_lists").sparse(keys, op.attrs["feature_list_sparse_types"], inner=1)
 
 
