@@ -195,6 +195,10 @@ def applied(old: Apply, operands: Sequence[Node], scope: Scope) -> Node:
 
 def _tested(node: Apply, scope: Scope) -> Node:
     is_compound = node.op not in scalars.TESTS
+    if node.op == "greater" and linear(node.operands[1]) == 0:  # a test that was counted is tested again
+        counted = sizes.only_atom(linear(node.operands[0]))
+        if isinstance(counted, Apply) and counted.dtype == "bool" and counted.type is node.type:
+            return counted
     if (not is_compound or scope.facts) and (truth := scope.decide(node)) is not None:
         return Number(truth)
     if is_compound or not reads_batch(node):

@@ -80,10 +80,12 @@ class Lowering:
         self._with_program = Encoder(self.lower)
         self._with_program.domains, self.first_row_features = self.encoder.domains, self.encoder.first_row_features
         self._with_program.first_row_features = self.first_row_features
+        self.roots: list[Node] = []
         self._done: dict[Hashable, Node] = {}
         self._padding_differs: list[Node] | None = None  # while the other meaning of each `Ambiguous` is lowered
 
     def lowered(self, root: Node) -> Node:
+        self.roots.append(root)
         return run(self.lower(root, {}))
 
     def exactly(self, root: Node, dtype: str) -> Encoded | None:
