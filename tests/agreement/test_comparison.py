@@ -100,10 +100,10 @@ def test_refusing_drawn_rows_that_tensorflow_scores_is_a_disagreement(tmp_path):
     saved = save_function(tmp_path, lambda x: {"y": tf.debugging.check_numerics(x, "x") * 2}, x=[None])
     add_check = Context.add_check
 
-    def too_strict(self, message, holds):
+    def too_strict(self, message, holds, limit=None):
         from tf2rank.ir.walk import postorder
 
-        add_check(self, message, postorder([holds])[0] < 0.5)
+        add_check(self, message, next(node for node in postorder([holds]) if node.side) < 0.5)
 
     with mock.patch.object(Context, "add_check", too_strict):
         report = tf2rank.verify(saved, rows=64)

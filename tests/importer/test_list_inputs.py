@@ -173,3 +173,18 @@ def test_example_in_example(tmp_path):
         return example(**{key: tf.train.Feature(bytes_list={"value": value}) for key, value in inner.items()})
 
     agreeing(tmp_path, model, {"x": np.array([record(2, [1, 2, 3]), record(3, [4])], object)})
+
+
+def test_a_safe_lookup_of_a_sparse_input_reads_one_raw_field_and_allows_gaps(tmp_path):
+    def serve(seen):
+        return tf.nn.safe_embedding_lookup_sparse(TABLE, seen)
+
+    function = saved(tmp_path / "saved", serve, tf.SparseTensorSpec([None, None], tf.int64))
+    model = tf2rank.convert(tmp_path / "saved")
+    (document,) = model.encode_documents({"seen": [[1, 1, 4]]}, ids=["a"])
+    assert document["fields"] == {"seen": {"1": 2, "4": 1}}
+
+    seen = tf.SparseTensor([[0, 0], [0, 3], [1, 2]], np.int64([1, -1, 4]), [3, 4])
+    given = dict(zip(["seen", "seen_1", "seen_2"], parts(seen), strict=True))
+    expected = function(**{name: tf.constant(value) for name, value in given.items()})["output_0"]
+    np.testing.assert_allclose(model(given)["output_0"], expected, 1e-5, 1e-6)

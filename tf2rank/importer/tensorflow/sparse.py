@@ -8,7 +8,21 @@ from tf2rank.hir.axes import Axis, address_of, length_of, loops_of
 from tf2rank.hir.builders.movement import fixed_length, stack, take
 from tf2rank.hir.builders.ragged import Lists
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.nodes import Apply, Count, Fold, Item, Monoid, Single, Var, loop_names
+from tf2rank.hir.nodes import (
+    Apply,
+    Count,
+    Fold,
+    Item,
+    Monoid,
+    Pick,
+    Provided,
+    Single,
+    Stack,
+    Typed,
+    Unwrapped,
+    Var,
+    loop_names,
+)
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.context import Context
@@ -54,7 +68,7 @@ def note_positions_read(context: Context, op_type: str, inputs: Sequence[Value],
                     context.inputs[name] = replace(context.inputs[name], gapless=True)
                     width = _fixed_width(op_type, inputs, outputs)
                     is_lookup = op_type.startswith(("Gather", "ResourceGather", "SparseSegment"))
-                    if width or (is_lookup and _is_position(value.node)):
+                    if width or is_lookup:
                         _suggest_vector(context, name, width)
 
 
@@ -97,8 +111,8 @@ def _read_as_numbers(op_type: str, inputs: Sequence[Value], outputs: Sequence[Va
     return () if op_type.startswith(_IGNORE_POSITIONS) else inputs
 
 
-def _is_position(root: Node) -> bool:
-    """Whether positions are what it holds. Ids that are only filtered or filled up by their positions are not."""
+def _has_position(root: Node) -> bool:
+    """Whether it holds positions. Ids that are only filtered or filled up by their positions are not."""
     waiting, seen = [root], {root}
     while waiting:
         match node := waiting.pop():
@@ -106,19 +120,11 @@ def _is_position(root: Node) -> bool:
                 return True
             case Apply("select", (_, *values)) | Single((_, *values)) | Fold(Monoid("concat"), _, (_, *values)):
                 pass
-            case Item((sequence, _)):
-                values = [sequence]
+            case Item((whole, _)) | Pick((whole, _)) | Stack(_, _, (_, whole)):
+                values = [whole]
             case _:
-                values = list(node.operands) if isinstance(node, Apply) else []
+                is_opaque = isinstance(node, Typed) and not isinstance(node, Apply | Provided | Unwrapped)
+                values = [] if is_opaque or not loop_names(node) else list(node.operands)
         waiting += [value for value in values if value not in seen]
         seen.update(values)
     return False
-
-
-def _has_position(root: Node) -> bool:
-    """Whether a position is among its values, and not only what it reads items by."""
-
-    def is_item(node: Node) -> bool:
-        return isinstance(node, Item) and not node.operands[0].operands[1:]
-
-    return any(not node.operands for node in postorder([root], skip=lambda node: is_item(node) or not loop_names(node)))

@@ -56,6 +56,8 @@ def top_k(op: Op) -> Outputs:
     length, dtype = value.shape[-1], op.attrs.get("index_type", "int32")
     if isinstance(count, int) and (count < 0 or (isinstance(length, int) and count > length)):
         raise Refusal(f"it asks for {count} of {length} cells. Check the shapes given with --shape.")
+    if not isinstance(count, int) and isinstance(length, int):
+        op.check(gathering.in_range(op[1], length + 1), f"it asks for fewer than 0 or more than {length} cells")
     if not count:
         return [broadcast_to(known(0, kind), (*value.shape[:-1], 0)) for kind in (value.dtype, dtype)]
     positions = _own_places(value, count) or positions_of_largest(value, count)
