@@ -33,6 +33,9 @@ def binary(op: Op) -> Value:
     if op[0].dtype == "string":
         joined: Value = op.run("StringJoin", op[0], op[1], separator=b"")
         return joined
+    match op.type, op[0], op[1]:
+        case "Maximum" | "Minimum", Computed() as x, Computed() as y if (x.node, x.axes) == (y.node, y.axes):
+            return x  # as for the lengths of two feature lists that have the same frames
     result = _BINARY[op.type](op[0], op[1])
     return result if op.type in ("Maximum", "Minimum") else kept_exact(op, result)
 
