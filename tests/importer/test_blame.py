@@ -1,5 +1,8 @@
 """A bug of ours is never reported as a damaged model, and a damaged model never as a bug."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -80,9 +83,10 @@ def test_no_sound_node_is_taken_for_a_damaged_one(monkeypatch):
 
 
 def test_every_op_that_tensorflow_defines_has_constraints():
-    from tensorflow.python.framework import op_def_registry
-
-    defined = {op for op in supported_ops() if op_def_registry.get(op)}
+    # Not TensorFlow's registry, to which other tests add TensorFlow Text's ops.
+    core = json.loads(Path(op_constraints.__file__).with_name("op_definitions.json").read_text())
+    defined = set(supported_ops()) & set(core)
+    assert "MatMul" in defined
     assert defined <= set(op_constraints._table())
 
 

@@ -159,7 +159,6 @@ class Lowering:
         return result
 
     def _typed(self, node: Typed, bindings: Bindings) -> Task[Node]:
-        result: Node
         match node := unshadowed(node, bindings):
             case Var() if (binding := bindings[node.name]).size:
                 return build.positions(binding.dim, binding.size, "double")
@@ -180,8 +179,8 @@ class Lowering:
             case Item((Fold() | Sorted() as sequence, position)) if not (
                 yield from self.encoded(node, node.dtype, bindings)
             ):
-                result = yield self.lower(_without_sequence(sequence, position), bindings)
-                return result
+                item: Node = yield self.lower(_without_sequence(sequence, position), bindings)
+                return item
             case Pick((tensor, positions), dim):
                 return (yield from self._picked(tensor, dim, positions, bindings))
             case Stack(dim, var, (count, body)):
@@ -207,14 +206,15 @@ class Lowering:
                 return (yield from self._unwrapped(node, bindings))
             case Provided((value, holds)):
                 self.check(node.message, (yield self.lower(holds, bindings)), Limit.BATCH)
-                result = yield self.lower(value, bindings)
-                return result
+                provided: Node = yield self.lower(value, bindings)
+                return provided
             case Ambiguous((first, second)):
-                result = yield self.lower(first, bindings)
-                if self._padding_differs is not None:
-                    usual, result = result, (yield self.lower(second, bindings))
-                    self._padding_differs.append(Reduce(build.call("!=", usual, result), "sum"))
-                return result
+                usual: Node = yield self.lower(first, bindings)
+                if self._padding_differs is None:
+                    return usual
+                other: Node = yield self.lower(second, bindings)
+                self._padding_differs.append(Reduce(build.call("!=", usual, other), "sum"))
+                return other
         return (yield from self._from_encoder(node, bindings))
 
     def _items(self, sequence: Node) -> Task[Step | None]:

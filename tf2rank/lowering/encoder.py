@@ -251,7 +251,9 @@ class Encoder:
             raise _Impossible
         if not bindings and isinstance(node.operands[0], Number) and (whole := (yield from self._short_sequence(node))):
             return whole
-        while isinstance(node := unshadowed(node, bindings), Fold):
+        while isinstance(node, Fold):
+            node = unshadowed(node, bindings)
+            assert isinstance(node, Fold)
             bindings = yield from self._loop(var := node.var, node.operands[0], bindings)
             node = node.operands[1]
         assert isinstance(node, Single)

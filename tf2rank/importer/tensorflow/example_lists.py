@@ -127,5 +127,11 @@ def _padding(real: Node, padding: Node, count: Node, beyond: Scope) -> float | t
     if usual and usual.is_exact and len(set(usual.cells.ravel().tolist())) == 1:
         return float(usual.cells.flat[0])
     has_examples = beyond.knowing(linear(count) - 1)
-    repeated = simplify(real, has_examples, {EXAMPLE: scalars.integer("floor_mod", EXAMPLE, count)})
-    return "repeat" if linear(simplify(padding, has_examples)) == linear(repeated) else None
+    padding = simplify(padding, has_examples)
+    for node in postorder([padding]):
+        match node:
+            case Apply("floor_mod", (place, size)) if place is EXAMPLE:
+                is_circular = has_examples.proves_equal(linear(size), linear(count))
+                if is_circular and linear(padding) == linear(simplify(real, has_examples, {EXAMPLE: node})):
+                    return "repeat"
+    return None
