@@ -200,5 +200,5 @@ def test_a_row_that_has_no_answer_of_its_own_is_a_warning(tmp_path):
 def test_an_integer_sum_that_wraps_in_tensorflow(tmp_path):
     saved = save_function(tmp_path, lambda n: {"y": tf.reduce_sum(n, 1)}, n=tf.TensorSpec([None, 4], tf.int32))
     assert tf2rank.verify(saved)
-    with mock.patch("tf2rank.importer.tensorflow.registry.Op.check"):
+    with mock.patch("tf2rank.lowering.algebra.Lowering.check"):
         assert tf2rank.verify(saved).verdict == "differ"

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tf2rank
 from tests.importer.cases import graphs
-from tests.importer.cases.lists import crosses_of_query_and_document
+from tests.importer.cases.list_arithmetic import masked_recurrence
 from tests.importer.harness import Trial, case, stand_in, trial_of
 from tests.importer.inputs import floats, integers, weights
 from tf2rank.errors import InputError
@@ -92,10 +92,10 @@ def test_a_few_of_very_many_candidates():
 
 
 def test_a_capped_list_is_refused_when_its_side_is_encoded():
-    model = tf2rank.load(trial_of(crosses_of_query_and_document).package)
-    assert model.encode_queries({"words": [["a"] * 3], "pair": [[1, 2]]})
-    with pytest.raises(tf2rank.Error, match="a list of the query has over 3 items"):
-        model.encode_queries({"words": [["a"] * 4], "pair": [[1, 2]]})
+    model = tf2rank.convert(trial_of(masked_recurrence).saved, query=["ids"], max_list_length=3)
+    assert model.encode_queries({"ids": [[1] * 3]})
+    with pytest.raises(tf2rank.Error, match="has over 3 items"):
+        model.encode_queries({"ids": [[1] * 4]})
 
 
 def test_an_asset_is_missed_only_by_outputs_that_read_it(tmp_path):

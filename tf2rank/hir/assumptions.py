@@ -121,10 +121,13 @@ def for_own_row(condition: Node, truth: bool = True, depth: int = _DEEPEST_CONDI
             # Where the greatest of all is below a limit, each is.
             extremes = ("max", "min") if op.startswith("less") == truth else ("min", "max")
             for side, (operand, name) in enumerate(zip(operands, extremes, strict=True)):
-                if isinstance(operand, Fold) and operand.monoid.name == name:
+                other = operands[1 - side]
+                if isinstance(operand, Fold) and operand.monoid.name == name and not operand.var.is_in(other):
                     test = condition.with_operands([*operands[:side], operand.operands[1], *operands[side + 1 :]])
-                    if not operand.var.is_in(operands[1 - side]):
-                        return part(Fold(Monoid(universal, "bool"), operand.var, operand.operands[0], test))
+                    return part(Fold(Monoid(universal, "bool"), operand.var, operand.operands[0], test))
+                if isinstance(operand, Reduce) and operand.aggregator == name and other.type.is_scalar:
+                    test = condition.with_operands([*operands[:side], operand.operands[0], *operands[side + 1 :]])
+                    return part(Reduce(test, universal, operand.dimensions))
         case Fold(monoid, var, (count, body)) if monoid.name == universal:
             if var in (ROW, EXAMPLE):
                 return part(body) if _covers_rows(count) else scalars.TRUE

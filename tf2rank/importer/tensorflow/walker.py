@@ -10,7 +10,8 @@ from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
 from tf2rank.hir import scalars
 from tf2rank.hir.axes import has_rows, is_plain
 from tf2rank.hir.builders.layout import settled
-from tf2rank.hir.nodes import reads_batch
+from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.nodes import Opaque, reads_batch
 from tf2rank.hir.refusal import Problem
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Value, known
 from tf2rank.importer.tensorflow import plugins
@@ -31,6 +32,7 @@ from tf2rank.importer.tensorflow.registry import (
 from tf2rank.importer.tensorflow.sparse import note_positions_read
 from tf2rank.importer.tensorflow.unsupported import why_unsupported
 from tf2rank.ir.nodes import Node, originating_in
+from tf2rank.ir.walk import postorder
 from tf2rank.lowering.assembly import by_rows
 from tf2rank.savedmodel import Body, GraphNode, TensorRef
 from tf2rank.savedmodel.graph import writes_variable
@@ -200,6 +202,14 @@ def attempt(op: Op, work: Work[Outputs]) -> Work[list[Value]]:
         answer = yield needed
 
 
+def _noise_in(inputs: Sequence[Value]) -> tuple[Failed, ...]:
+    """Random numbers are refused only when an output is lowered, which a failed one never is."""
+    roots = [value.node for value in inputs if isinstance(value, Computed)]
+    nodes = postorder(roots, skip=lambda node: not reads_batch(node))
+    noise = [node for node in nodes if isinstance(node, Opaque) and node.dtype in FLOATS]
+    return tuple(Failed(Problem(node.origin, "", node.reason)) for node in noise)
+
+
 def _row_by_row(value: Computed) -> Value:
     """A range as long as a flattened batch counts through that batch's rows, if that frees the value of the others."""
     result = settled(value)
@@ -222,7 +232,7 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
         with originating_in(op.path):
             if failures:
                 outputs = None if plugins.given(op.type) else lower_specially(op)
-                return [Failed(None, failures)] if outputs is None else _listed(outputs)
+                return [Failed(None, failures + _noise_in(op.inputs))] if outputs is None else _listed(outputs)
             values = [_row_by_row(value) if isinstance(value, Computed) else value for value in _listed(lowering(op))]
             op.frame.context.budget.add_outputs(op.path, op.inputs, values)
             note_positions_read(op.frame.context, op.type, op.inputs, values)
