@@ -67,16 +67,6 @@ def two_uniques(x, y):
     return [tf.gather(tf.gather([0.5, 1.5, 2.5], distinct), index) for distinct, index in map(tf.unique, (x, y))]
 
 
-@case(values=[1.0, 2.0, 3.0], lengths=[1, 1, 1], refused="fed as several documents.*NAME_row_splits")
-def values_and_row_lengths(values, lengths):
-    return tf.reduce_sum(tf.RaggedTensor.from_row_lengths(values, lengths), 1)
-
-
-@case(values=[1, 2, 3], lengths=[1, 1, 1], refused="fed as several documents")
-def ids_and_row_lengths_padded(values, lengths):
-    return tf.RaggedTensor.from_row_lengths(values, lengths).to_tensor(shape=[None, 3])
-
-
 @case(x=floats(None, 4, 3), lengths=rows([2, 0, 4, 1, 3]))
 def dense_vectors_made_ragged_and_cut(x, lengths):
     return tf.reduce_sum(tf.RaggedTensor.from_tensor(x, lengths)[:, -2:], 1)

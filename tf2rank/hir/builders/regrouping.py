@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tf2rank.hir.axes import Axis, Dim, Part, parts_of
 from tf2rank.hir.builders.layout import regrouped
+from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Computed
 
 
@@ -41,6 +42,8 @@ def _shortest_equal_start(left: list[int], right: list[int]) -> tuple[int, int]:
     """How many lengths of each list it takes until their products meet."""
     if 0 in left:
         return len(left), len(right)
+    if math.prod(left) != math.prod(right):
+        raise Refusal("it lines up two axes whose lengths differ. Check the shapes given with --shape.")
     left_count = right_count = 1
     while (ahead := math.prod(left[:left_count]) - math.prod(right[:right_count])) != 0:
         left_count, right_count = left_count + (ahead < 0), right_count + (ahead > 0)
