@@ -22,10 +22,11 @@ def chosen(engine):
 
 
 def check(case, engine):
-    recorded = {"expected": case.folder} if case.kind == "trees" else {}  # TensorFlow lacks their ops
+    lacks_ops = case.kind == "trees" or case.name == "dynamic_embeddings"  # they come from other libraries
+    recorded = {"expected": case.folder} if lacks_ops else {}
     report = tf2rank.verify(case.saved, engine=engine, rows=60, **recorded, **case.options)
     assert report, str(report)
-    assert report.rows >= 50
+    assert report.rows >= (len(next(iter(case.expected.values()))) if lacks_ops else 50)
     assert any(output.varies for output in report.outputs)
 
 
