@@ -7,6 +7,7 @@ from tests.passes.random_programs import RandomProgram
 from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir.nodes import Call, Cast, Constant, Generate, If, Input, Number, Rename, Side, Slice, originating_in
 from tf2rank.ir.program import Program
+from tf2rank.ir.trees import written_out
 from tf2rank.ir.types import SCALAR
 from tf2rank.ir.walk import postorder, structure
 from tf2rank.passes import optimise
@@ -81,7 +82,7 @@ def test_trees_stay_whole_while_their_features_are_optimised():
         same = [If(Slice(x * 1, {"d0": Number(2)}) < 0, Number(1), Number(2), 0.5) for _ in range(2)]
         return If(Slice(x * 1, {"d0": Number(cell)}) < 0, *same, 0.25)
 
-    forest = optimised(tree(0) + tree(1), layers.inputs)
+    [forest] = written_out([optimised(tree(0) + tree(1), layers.inputs)])
     assert (count(forest, If), count(forest, Slice), count(forest, "*")) == (6, 3, 0)
     assert forest.operands[0].probability == 0.25
 

@@ -9,7 +9,7 @@ import pytest
 from tests.runtime.support import given
 from tf2rank.errors import ExpressionError
 from tf2rank.evaluator import evaluate_rows
-from tf2rank.ir.trees import Trees
+from tf2rank.ir.forests import Forest
 from tf2rank.runtime import CompiledPlan
 from tf2rank.vespa.expression.parser import parse_expression
 from tf2rank.vespa.expression.parser.forests import parse_with_forests
@@ -40,14 +40,14 @@ def forest(tests=("<", "<=", ">", ">=", "==")):
 
 def scores(node, dtype=float):
     rows = {name: np.random.default_rng(ord(name)).choice(VALUES, 300).astype(dtype).astype(float) for name in "xy"}
-    return (CompiledPlan([node])(rows) if isinstance(node, Trees) else evaluate_rows([node], rows))[0].tolist()
+    return (CompiledPlan([node])(rows) if isinstance(node, Forest) else evaluate_rows([node], rows))[0].tolist()
 
 
 @pytest.mark.parametrize("tests", [("<", "<=", ">", ">=", "=="), ("<", ">=")])
 @pytest.mark.parametrize("dtype", [float, np.float32])
 def test_the_scores_are_the_same(tests, dtype):
     node = parse_with_forests(forest(tests), resolve)
-    assert isinstance(node, Trees)
+    assert isinstance(node, Forest)
     assert scores(node, dtype) == scores(parse_expression(forest(tests), resolve), dtype)
 
 
@@ -63,7 +63,7 @@ def test_edited_text_means_what_it_means_to_the_general_parser():
             with pytest.raises(ExpressionError):
                 parse_expression(edited, resolve)
             continue
-        if isinstance(node, Trees):
+        if isinstance(node, Forest):
             read += 1
             assert scores(node) == scores(parse_expression(edited, resolve))
     assert read > 10

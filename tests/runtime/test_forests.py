@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from tests.runtime.support import assert_agrees, given, schedule_of, targets
+from tf2rank.evaluator import evaluate_rows
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.forests import forest_of
+from tf2rank.ir.trees import gathered, with_trees, written_out
+from tf2rank.lowering.spreading import spread
 from tf2rank.runtime import CompiledPlan
 from tf2rank.runtime.kernels import Forest
 
@@ -82,8 +86,28 @@ def comparing_tree(generator, depth):
 @pytest.mark.parametrize("target", targets())
 def test_a_sweep_gives_what_a_walk_gives(target):
     generator, choose = random.Random(0), np.random.default_rng(0).choice
-    roots = [functools.reduce(operator.add, [comparing_tree(generator, 3) for _ in range(45)])]
+    trees = [comparing_tree(generator, 3) for _ in range(45)]
+    roots = [forest_of(trees)]
     assert any(getattr(step.kernel, "sweeps", False) for step in schedule_of(roots).tile_steps)
     rows = {name: choose(FLOATS, shape).astype(float) for name, shape in {"x": 423, "q": 423, "v": (423, 2)}.items()}
     rows["x"][[130, 250]] = 0.1, math.nextafter(1, 2)  # no floats, so their blocks are walked
-    assert_agrees(roots, rows, tolerance=0, plan=CompiledPlan(roots, target=targets()[target]))
+    plan = CompiledPlan(roots, target=targets()[target])
+    assert_agrees([functools.reduce(operator.add, trees)], rows, tolerance=0, plan=plan)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_forest_has_the_value_of_its_nested_ifs(seed):
+    generator, rows = random.Random(seed), inputs(200, 1)
+    trees = [tree(generator, 4) for _ in range(9)]
+    total = functools.reduce(operator.add, trees)
+    forest = forest_of([forest_of(trees[:4]), *trees[4:6], forest_of(trees[6:])])
+    expected, *others = evaluate_rows([total, forest, *written_out([forest]), *gathered(with_trees([total]))], rows)
+    assert [other.tolist() for other in others] == [expected.tolist()] * 3
+    assert forest.trees.bounds[0] <= expected.min() <= expected.max() <= forest.trees.bounds[1]
+
+
+def test_a_forest_runs_for_each_item_of_a_list():
+    trees = [ir.If(FEATURES[0] < bound, ir.Number(bound), ir.Number(1)) for bound in (2, 4)]
+    items = given("items", d0=3)
+    [scores] = evaluate_rows([spread(forest_of(trees), [items])], {"items": np.array([[1.0, 3.0, 5.0]])})
+    assert scores.tolist() == [[6, 5, 2]]

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tf2rank.evaluator import dense, functions, mapped
+from tf2rank.evaluator import dense, forests, functions, mapped
 from tf2rank.evaluator.rows import count_rows
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.cells import to_cells
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.tensor import Array, MappedRows, Rows
 from tf2rank.ir.types import TensorType, joined
 
@@ -41,6 +42,8 @@ def on_dense(operation: Operation, values: list[Array]) -> Array:
     match node:
         case ir.If():
             return dense.choose(values[0], values[1], values[2], result)
+        case Forest():
+            return forests.sum_of_leaves(node.trees, values)
         case ir.Call(function):
             return functions.call(function, dense.aligned(values, types, result), result.dtype)
         case ir.Member():

@@ -11,6 +11,7 @@ from tf2rank.hir import nodes as hir
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS, limits_of
 from tf2rank.hir.memo import Memo
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.walk import postorder
@@ -236,6 +237,8 @@ def _of_algebra(node: Node, operands: list[Interval]) -> Interval:
             return operands[0]
         case ir.If():
             return hull(operands[1:])
+        case Forest():
+            return _of_cells(*node.trees.bounds)
         case ir.Rename() | ir.Concat() | ir.Create() | ir.Generate() | ir.Cast():
             return hull(operands)
     return ANY

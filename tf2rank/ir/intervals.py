@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.cells import to_cells
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.types import CellType
 from tf2rank.ir.walk import postorder
@@ -80,6 +81,8 @@ class Intervals:
                 if operands[0].truth is not None:
                     return operands[1 if operands[0].truth else 2]
                 return _hull([_given(condition, then, operands[1]), operands[2]])
+            case Forest():
+                return _span(node.trees.bounds)
             case ir.Slice():  # what is not there reads as zero
                 return _hull([operands[0], ZERO])
             case ir.Reduce((operand,), "max" | "min", _) if not operands[0].may_be_nan:

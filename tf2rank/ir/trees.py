@@ -1,80 +1,109 @@
-"""Decision trees: how to find them among nested ifs, and a sum of them as one node with flat tables."""
+"""From nested ifs and their sums to `Forest` nodes, and back. Nothing else recognises a decision tree."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
-from tf2rank.ir.graphs import postorder
-from tf2rank.ir.nodes import Call, Constant, If, Node, Number
-from tf2rank.ir.tensor import Array
-from tf2rank.ir.types import SCALAR
+from tf2rank.ir.forests import Forest, forest_of
+from tf2rank.ir.nodes import Call, If, Node, Number, Side, originating_in
+from tf2rank.ir.walk import postorder, replaced
 
-
-class TreeFinder:
-    """A tree is a nest of ifs with constant leaves. `accepts` narrows down which ifs may be in one."""
-
-    def __init__(self, accepts: Callable[[If], bool]) -> None:
-        self._accepts = accepts
-        self._leaves: dict[Node, int] = {}
-
-    def leaves(self, root: Node) -> int:
-        """How many the tree has when it is written out, or 0 if the node is no tree. A constant has 1."""
-        counts = self._leaves
-        if root not in counts:
-            for node in postorder([root], counts.__contains__, branches_of):
-                if isinstance(node, If):
-                    left, right = counts[node.operands[1]], counts[node.operands[2]]
-                    counts[node] = left + right if left and right and self._accepts(node) else 0
-                else:
-                    counts[node] = int(isinstance(node, Number | Constant))
-        return counts[root]
+# A subtree that several ifs have in common is copied into each tree, up to this many leaves.
+_MOST_REPEATED_LEAVES = 256
 
 
-def branches_of(node: Node) -> Sequence[Node]:
-    return node.operands[1:] if isinstance(node, If) else ()
+def with_trees(
+    roots: Sequence[Node], accepts: Callable[[Node], object] = lambda condition: True, deepest: float = math.inf
+) -> list[Node]:
+    """Put a forest of one tree in the place of each nest of ifs whose leaves are all numbers."""
+    order = postorder(roots)
+    forks = [node for node in order if isinstance(node, If) and node.type.is_scalar and not node.free]
+    if not forks:
+        return list(roots)
+    as_branch = Counter(branch for fork in forks for branch in fork.operands[1:] if branch.operands)
+    uses = _uses(roots, order, as_branch)
+    trees: set[Node] = set()
+    subtrees: dict[Node, tuple[int, int]] = {}  # those that may be part of a larger tree: their leaves and depth
+    for fork in forks:
+        condition, *branches = fork.operands
+        then, otherwise = ((1, 0) if isinstance(branch, Number) else subtrees.get(branch) for branch in branches)
+        if then and otherwise and condition.side != Side.CONSTANT and accepts(condition):
+            trees.add(fork)
+            leaves, depth = then[0] + otherwise[0], 1 + max(then[1], otherwise[1])
+            may_repeat = uses[fork] == as_branch[fork] and leaves <= _MOST_REPEATED_LEAVES
+            if depth < deepest and (uses[fork] == 1 or may_repeat):
+                subtrees[fork] = leaves, depth
+
+    def as_forest(node: Node) -> Node | None:
+        if node not in trees:
+            return None
+        with originating_in(node.origin):
+            return forest_of([node])
+
+    return replaced(roots, as_forest) if trees else list(roots)
 
 
-def is_sum(node: Node) -> bool:
-    """Of two numbers, as a forest adds its trees."""
+def gathered(roots: Sequence[Node]) -> list[Node]:
+    """Make one forest of those in a sum. Whatever else is added among them, such as a bias, moves behind it."""
+    order = postorder(roots)
+    forests = {node for node in order if isinstance(node, Forest)}
+    if len(forests) < 2:
+        return list(roots)
+    sums = {node: None for node in order if _is_sum(node)}
+    uses = _uses(roots, order, {*forests, *sums})
+    inner = {term for total in sums for term in total.operands if term in sums and uses[term] == 1}
+
+    # A sum of nothing but trees stays where it is among other terms, unless they have more trees.
+    pure: set[Node] = {forest for forest in forests if uses[forest] == 1}
+    for total in sums:
+        if total in inner and pure.issuperset(total.operands):
+            pure.add(total)
+    mixed = inner - pure
+
+    def regrouped(total: Node) -> Node | None:
+        if total not in sums or total in mixed:
+            return None
+        terms = _terms(total, mixed)
+        counts = Counter(terms)
+        trees = {term for term in terms if term in pure or (term in forests and uses[term] == counts[term])}
+        if len(trees) < 2:
+            return None
+        parts = [_terms(term, pure) if term in sums else [term] for term in terms if term in trees]
+        with originating_in(total.origin):
+            forest: Node = forest_of([tree for part in parts for tree in part])
+            return sum((term for term in terms if term not in trees), forest)
+
+    return replaced(roots, regrouped)
+
+
+def written_out(roots: Sequence[Node], stays: Callable[[Forest], bool] = lambda forest: False) -> list[Node]:
+    """With nested ifs and their sum in the place of each forest."""
+
+    def as_ifs(node: Node) -> Node | None:
+        if not isinstance(node, Forest) or stays(node):
+            return None
+        first, *others = node.nested_ifs()
+        with originating_in(node.origin):
+            return sum(others, first)
+
+    return replaced(roots, as_ifs)
+
+
+def _uses(roots: Sequence[Node], order: Sequence[Node], of: Collection[Node]) -> Counter[Node]:
+    return Counter([*roots, *(operand for node in order for operand in node.operands if operand in of)])
+
+
+def _is_sum(node: Node) -> bool:
     return isinstance(node, Call) and node.function == "+" and not node.type.dimensions
 
 
-def terms_of(total: Node, opens: Callable[[Node], bool]) -> list[Node]:
-    """From left to right, down through the sums that `opens` accepts."""
+def _terms(total: Node, opened: Collection[Node]) -> list[Node]:
+    """From left to right, down through the `opened` sums."""
     terms, waiting = [], list(reversed(total.operands))
     while waiting:
         term = waiting.pop()
-        if is_sum(term) and opens(term):
+        if term in opened and _is_sum(term):
             waiting.extend(reversed(term.operands))
         else:
             terms.append(term)
     return terms
-
-
-class Split(NamedTuple):
-    """`yes` and `no` are the numbers of earlier splits, or for leaf i the number ~i."""
-
-    feature: int
-    test: int  # its place in TESTS
-    threshold: float
-    yes: int
-    no: int
-    depth: int  # the most splits on a way down from here, this one included
-
-
-TESTS = ("<", "<=", ">", ">=", "==")
-
-
-class Trees(Node):
-    """A forest as the compiled runtime reads it from text.
-
-    Its operands are the numbers that the trees test. `splits` has the entries of one `Split` after another.
-    """
-
-    __slots__ = ("leaves", "roots", "splits")
-
-    def __init__(self, features: Sequence[Node], splits: Array, leaves: Array, roots: Array) -> None:
-        super().__init__(SCALAR, tuple(features))
-        self.splits, self.leaves, self.roots = splits, leaves, roots
-
-    def with_operands(self, operands: Sequence[Node]) -> Node:
-        return Trees(operands, self.splits, self.leaves, self.roots)

@@ -1,7 +1,8 @@
 """Ways through a graph of nodes. None recurses, so depth is no concern."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from tf2rank.ir.graphs import in_order
 from tf2rank.ir.graphs import postorder as postorder
 from tf2rank.ir.nodes import Input, Node, originating_in
 from tf2rank.ir.nodes import structure as structure
@@ -27,6 +28,27 @@ def rebuilt(node: Node, operands: Sequence[Node]) -> Node:
         return node
     with originating_in(node.origin):
         return node.with_operands(operands)
+
+
+def replaced(roots: Sequence[Node], replacement_of: Callable[[Node], Node | None]) -> list[Node]:
+    """From the roots down, so that nothing is asked about nodes that a replacement has no use for."""
+    gone: set[Node] = set()
+
+    def operands_of(node: Node) -> Sequence[Node]:
+        replacement = replacement_of(node)
+        if replacement is None:
+            return node.operands
+        gone.add(node)
+        return [replacement]
+
+    order = in_order(roots, operands_of)
+    if not gone:
+        return list(roots)
+    done: dict[Node, Node] = {}
+    for node, operands in order.items():
+        new = [done[operand] for operand in operands]
+        done[node] = new[0] if node in gone else rebuilt(node, new)
+    return [done[root] for root in roots]
 
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:

@@ -14,8 +14,9 @@ from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import simplify
 from tf2rank.ir import build
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Call, Cast, Concat, Create, Generate, If, Map, Node, Reduce, Rename, Side, Slice
-from tf2rank.ir.walk import rebuilt
+from tf2rank.ir.walk import postorder, rebuilt
 from tf2rank.lowering.rows import rows_at
 
 
@@ -117,6 +118,12 @@ def spread(node: Node, operands: Sequence[Node]) -> Node:
                 build.cast(operands[0], operands[1].type.cell if operands[1].type.dimensions else "float"),
                 *operands[1:],
             )
+        case Forest():  # Vespa has no forests of tensors
+            done = dict(zip(olds, operands, strict=True))
+            trees = node.nested_ifs()
+            for part in postorder(trees, skip=set(olds).__contains__):
+                done[part] = spread(part, [done[operand] for operand in part.operands])
+            return sum((done[tree] for tree in trees[1:]), done[trees[0]])
         case Reduce(_, aggregator, dims):
             return build.reduce(operands[0], aggregator, [name for name in dims if name in operands[0].type.names])
         case Concat() | Create():

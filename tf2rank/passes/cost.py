@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tf2rank.encoding.interface import Field
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Constant, If, Input, Node, Reduce, Rename, Side, WithLambda
 from tf2rank.ir.program import Program
+from tf2rank.ir.trees import gathered, with_trees
 from tf2rank.ir.walk import postorder
 from tf2rank.passes.patterns import Product, keeps_order
 from tf2rank.passes.sizes import Sizes
 from tf2rank.passes.timing import is_fused, loading_nanoseconds, nanoseconds
-from tf2rank.passes.trees import Tree, seal_trees
 
 # In nanoseconds. Each query sets up every function and input anew.
 _QUERY_SETUP, _FEATURE_SETUP, _DOCUMENT_SETUP = 800, 70, 5
@@ -33,7 +34,7 @@ class Cost:
 
     def __init__(self, program: Program, fields: Sequence[Field] = ()) -> None:
         roots = list(program.results.values()) if program.score is None else [program.score]
-        self.order = postorder(seal_trees(roots))
+        self.order = postorder(gathered(with_trees(roots)))
         self.sizes = Sizes(self.order, fields)
 
     @cached_property
@@ -63,6 +64,8 @@ class Cost:
         """Vespa computes what depends on constants alone for each query too."""
         common = (time for node, time in self.microseconds.items() if not node.side & Side.DOCUMENT)
         uses = Counter(operand for node in self.order for operand in node.operands if not operand.free)
+        for forest in (node for node in self.order if isinstance(node, Forest)):
+            uses.update({feature: count - 1 for feature, count in forest.uses()})
         features = sum(isinstance(node, Input | Constant) or bool(node.operands and n > 1) for node, n in uses.items())
         return (_QUERY_SETUP + _FEATURE_SETUP * features) / 1000 + sum(common)
 
@@ -106,6 +109,6 @@ def _is_computed(node: Node) -> bool:
 def _cell_operations(node: Node, sizes: Sizes) -> int:
     if not _is_computed(node):
         return 0
-    if isinstance(node, Tree):
-        return node.depth()
+    if isinstance(node, Forest):
+        return int(node.trees.depths.sum()) + len(node.trees.roots) - 1
     return 1 if isinstance(node, If) else round(sizes.cells(node.operands[0] if isinstance(node, Reduce) else node))

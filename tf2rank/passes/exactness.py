@@ -9,10 +9,10 @@ import numpy as np
 from tf2rank.evaluator import evaluate_tensor
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import COMPARISONS, Call, If, Node, Number, Parameter
 from tf2rank.ir.walk import postorder
 from tf2rank.passes.patterns import Layer
-from tf2rank.passes.trees import Tree
 
 _JUMPS = COMPARISONS | {"!", "&&", "||", "%", "atan2", "bit", "ceil", "floor", "hamming", "isNan"}
 
@@ -33,7 +33,7 @@ def exact_operands(node: Node, node_is_exact: bool) -> Sequence[Node]:
             return [operands[position] for position in _deciding_parameters(_Lambda(node.attributes(), body))]
         case ir.Cast() if node.type.cell in ("float", "double"):
             return ()
-        case ir.Cast() | ir.Member() | ir.CellOrder() | ir.FilterSubspaces() | Tree():
+        case ir.Cast() | ir.Member() | ir.CellOrder() | ir.FilterSubspaces() | Forest():
             return node.operands
     return ()
 

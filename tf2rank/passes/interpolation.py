@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 from tf2rank.encoding.interface import KEY, Field, Form
 from tf2rank.ir import build
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import (
     Call,
     Concat,
@@ -32,13 +33,13 @@ from tf2rank.ir.nodes import (
     Slice,
     originating_in,
 )
+from tf2rank.ir.trees import with_trees
 from tf2rank.ir.types import SCALAR
 from tf2rank.ir.walk import inputs_of, postorder, rebuilt
 from tf2rank.passes.gradient import differentiable_operands
 from tf2rank.passes.means import Means, find_means
 from tf2rank.passes.patterns import Product
-from tf2rank.passes.tree_paths import changes_along_path
-from tf2rank.passes.trees import Tree, seal_trees, unseal_trees
+from tf2rank.passes.tree_paths import changes_along_paths
 from tf2rank.passes.view import View
 
 
@@ -62,13 +63,13 @@ def baseline_name(field: str) -> str:
 
 def interpolate(score: Node, fields: Sequence[Field], has_baseline: bool) -> Interpolated:
     """With `has_baseline`, the score also reads each field's `baseline_name`. Otherwise the baseline is zeros."""
-    [sealed] = seal_trees([score])
-    means = find_means(sealed, {field.name: field for field in fields})
+    [score] = with_trees([score])
+    means = find_means(score, {field.name: field for field in fields})
     interpolator = _Interpolator(fields, has_baseline, Means(means.ids) if has_baseline else means)
-    for node in postorder([sealed]):
+    for node in postorder([score]):
         with originating_in(node.origin):
             interpolator.visit(node)
-    return Interpolated(unseal_trees([interpolator.smoothed(sealed)])[0], interpolator.alphas)
+    return Interpolated(interpolator.smoothed(score), interpolator.alphas)
 
 
 def _union(left: Node, right: Node) -> Node:
@@ -106,8 +107,8 @@ class _Interpolator:
             self._visit_input(node)
         elif node in self.means.weights:
             self.discrete.add(node)
-        elif isinstance(node, Tree) and (len(self.sources[node]) > 1 or node.is_trained()):
-            self.moving[node] = self._tree(node)
+        elif isinstance(node, Forest) and (len(self.sources[node]) > 1 or node.trees.is_trained):
+            self.moving[node] = self._forest(node)
         elif self._is_lookup(node, smooth):
             self.lookups.add(node)
         elif all(o in self.discrete or o.side == Side.CONSTANT or self._is_discrete(o, smooth) for o in node.operands):
@@ -175,7 +176,7 @@ class _Interpolator:
         if any(operand in self.lookups for operand in smooth):
             return self._continues_lookup(node)
         match node:
-            case Tree():
+            case Forest():
                 return True
             case Slice(operands=(table, *_)):
                 return table.side == Side.CONSTANT
@@ -246,13 +247,11 @@ class _Interpolator:
             self._alpha_of[sources] = alphas[0] if len(alphas) == 1 else sum(alphas[1:], alphas[0]) / len(alphas)
         return self._alpha_of[sources]
 
-    def _tree(self, tree: Tree) -> Node:
-        of_feature = {old: self.sources[new] for old, new in zip(tree.features, tree.operands, strict=True)}
-
+    def _forest(self, forest: Forest) -> Node:
         def tested(condition: Node) -> _Sources:
-            parts = postorder([condition], skip=of_feature.__contains__)
-            read = [condition, *(operand for part in parts for operand in part.operands)]
-            return frozenset().union(*(of_feature[feature] for feature in read if feature in of_feature))
+            while condition not in self.sources:  # down to the feature
+                condition = condition.operands[0]
+            return self.sources[condition]
 
-        mean, changes = changes_along_path(tree, tested)
+        mean, changes = changes_along_paths(forest, tested)
         return sum((self._between(change, self._alpha(sources)) for sources, change in changes.items()), mean)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tf2rank.encoding.interface import Field, Interface
 from tf2rank.ir.nodes import Input, Node, Rename
 from tf2rank.ir.program import Program
+from tf2rank.ir.trees import with_trees
 from tf2rank.ir.walk import postorder, substitute
 from tf2rank.passes.patterns import keeps_order
 from tf2rank.passes.rewrite import Rules, rewrite
@@ -29,7 +30,6 @@ from tf2rank.passes.rules import (
 )
 from tf2rank.passes.shared_tables import with_shared_tables
 from tf2rank.passes.sparse_vectors import with_sparse_vectors
-from tf2rank.passes.trees import seal_trees, unseal_trees
 from tf2rank.passes.values import FieldInput
 
 _SIMPLIFY = constants.FOLD + identities.RULES + casts.RULES + broadcasts.RULES + views.RULES
@@ -67,17 +67,17 @@ def optimise(program: Program, interface: Interface | None = None) -> Program:
 
 def optimise_nodes(roots: Sequence[Node], fields: Sequence[Field] = ()) -> list[Node]:
     """For each root an equal node of the very same type."""
-    current = seal_trees(roots)
+    current = with_trees(roots)  # the rules have nothing to gain in a tree, and might merge its branches
     dtypes = {field.name: field.step.dtype for field in fields}
     inputs = [node for node in postorder(current) if isinstance(node, Input) and node.name in dtypes]
     typed: dict[Node, Node] = {node: FieldInput(node, dtypes[node.name]) for node in inputs}
     current = _through_stages(substitute(current, typed))
-    return unseal_trees(substitute(current, {new: old for old, new in typed.items()}))
+    return substitute(current, {new: old for old, new in typed.items()})
 
 
 def optimise_beside(roots: Sequence[Node], finished: Sequence[Node]) -> list[Node]:
     """Optimise more roots. They use the nodes of finished ones where they can, and leave those as they are."""
-    return unseal_trees(_through_stages(seal_trees(roots), postorder(seal_trees(finished))))
+    return _through_stages(with_trees(roots), postorder(finished))
 
 
 def _unrenamed(result: Node) -> Node:

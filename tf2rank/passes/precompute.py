@@ -6,13 +6,13 @@ from itertools import count
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Field, Form, Interface
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Input, Node, Side, originating_in
 from tf2rank.ir.program import Program
 from tf2rank.ir.walk import postorder, substitute
 from tf2rank.passes.cost import operations
 from tf2rank.passes.retrieval import document_vector
 from tf2rank.passes.sizes import Sizes
-from tf2rank.passes.trees import seal_trees, unseal_trees
 
 # A stored cell costs memory in every document, and about as much time to read as a few operations take.
 _OPERATIONS_PER_STORED_CELL = 4
@@ -27,7 +27,7 @@ def precompute(program: Program, interface: Interface, bound: Collection[str] = 
     So does all that reads a `bound` field, whose value only Vespa knows.
     """
     ranking = replace(program, checks={}, precomputed={})
-    roots = seal_trees(ranking.roots())
+    roots = ranking.roots()
     parts = _worth_storing(
         roots, None if program.score is None else document_vector(roots[-1]), bound, interface.fields
     )
@@ -42,7 +42,7 @@ def precompute(program: Program, interface: Interface, bound: Collection[str] = 
         with originating_in(part.origin):
             stored[part] = Input(name, part.type, Side.DOCUMENT)
 
-    nodes = unseal_trees([*parts, *substitute(roots, stored)])
+    nodes = [*parts, *substitute(roots, stored)]
     precomputed = program.precomputed | {field.name: node for field, node in zip(fields, nodes, strict=False)}
     moved = replace(ranking.with_roots(nodes[len(parts) :]), checks=program.checks, precomputed=precomputed)
     return moved, replace(interface, fields=(*interface.fields, *fields))
@@ -68,6 +68,8 @@ def _worth_storing(
         if not live.isdisjoint(node.operands):
             live.add(node)
         beneath = sum(saved[operand] for operand in dict.fromkeys(node.operands))
+        if isinstance(node, Forest):  # its features count once for each tree that may test them
+            beneath = sum(saved[feature] * min(count, len(node.trees.roots)) for feature, count in node.uses())
         saved[node] = min(sum(own) + beneath, 1 << 62) if node.side == Side.DOCUMENT and node not in live else 0
 
     parts = []

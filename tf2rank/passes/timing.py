@@ -4,12 +4,12 @@ The cases follow the engine's own choice between its kernels and its general loo
 """
 
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.forests import IN_SET, Forest, Trees
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.walk import postorder
 from tf2rank.passes.patterns import Product, keeps_order
 from tf2rank.passes.rules.layout import Roles
 from tf2rank.passes.sizes import Sizes
-from tf2rank.passes.trees import Tree
 
 _STEP = 45  # any operation on tensors, with its share of the calls between functions
 _SCALAR_STEP = 10
@@ -40,8 +40,10 @@ def nanoseconds(node: Node, sizes: Sizes) -> float:
     """Without its operands, but with the product that it sums and with the body of a generate."""
     if node.free:
         return 0
-    if isinstance(node, Tree):
-        return len(node.forks()) * _SPLIT if _compares_only(node) else node.depth() * _LEVEL * _width(node)
+    if isinstance(node, Forest):
+        trees = node.trees
+        tests = int(trees.depths.sum()) * _LEVEL * _width(trees) if trees.sets else len(trees.splits) * _SPLIT
+        return tests + (len(trees.roots) - 1) * _SCALAR_STEP
     if isinstance(node, ir.Input):
         return _STEP + sizes.blocks(node) * _NEW_BLOCK if node.type.mapped else _SCALAR_STEP
     if not node.operands:
@@ -77,8 +79,8 @@ def is_table(generate: ir.Generate) -> bool:
 
 def loading_nanoseconds(node: Node, sizes: Sizes) -> float:
     match node:
-        case Tree():
-            return len(node.forks()) * (_TABLE_SPLIT if _compares_only(node) else _COMPILED_SPLIT * _width(node))
+        case Forest():
+            return len(node.trees.splits) * (_COMPILED_SPLIT * _width(node.trees) if node.trees.sets else _TABLE_SPLIT)
         case ir.Constant():
             return sizes.cells(node) * _LOADED_CELL + sizes.blocks(node) * len(node.type.mapped) * _LOADED_LABEL
         case ir.Generate() | ir.WithLambda():
@@ -86,15 +88,11 @@ def loading_nanoseconds(node: Node, sizes: Sizes) -> float:
     return 0
 
 
-def _compares_only(tree: Tree) -> bool:
-    return tree.type.is_scalar and not any(isinstance(fork.operands[0], ir.Member) for fork in tree.forks())
-
-
-def _width(tree: Tree) -> float:
+def _width(trees: Trees) -> float:
     """How much more than a plain split an average one costs, where a set of categories takes many bit masks."""
-    forks = tree.forks()
-    sets = (test.values for fork in forks if isinstance(test := fork.operands[0], ir.Member))
-    return 1 + sum(min(max(values) - min(values), 50 * len(values)) // 100 for values in sets if values) / len(forks)
+    sets = (trees.sets[int(number)] for number in trees.splits["threshold"][trees.splits["test"] == IN_SET])
+    masks = sum(min(max(values) - min(values), 50 * len(values)) // 100 for values in sets if values)
+    return 1 + masks / len(trees.splits)
 
 
 def _of_product(node: Node, product: Product, sizes: Sizes) -> float:

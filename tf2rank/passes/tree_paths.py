@@ -1,44 +1,49 @@
-"""Splits a tree's value into its mean and the changes of value at each test on the way to the leaf."""
+"""Splits a forest's value into its mean and the changes of value at each test on the ways to its leaves."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
-import numpy as np
-
-from tf2rank.ir import build
-from tf2rank.ir.nodes import If, Node
-from tf2rank.ir.tensor import Array
-from tf2rank.passes.patterns import aligned
-from tf2rank.passes.trees import Tree
+from tf2rank.ir.forests import Forest, forest_of
+from tf2rank.ir.nodes import If, Node, Number
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-def changes_along_path(tree: Tree, key_of: Callable[[Node], _Key]) -> tuple[Node, dict[_Key, Node]]:
-    """The mean, and for each key of a condition a smaller tree with the sum of the changes at such conditions.
+def changes_along_paths(forest: Forest, key_of: Callable[[Node], _Key]) -> tuple[Node, dict[_Key, Node]]:
+    """The mean, and for each key of a condition a smaller forest with the sum of the changes at such conditions."""
+    total = 0.0
+    smaller: dict[_Key, list[Node]] = defaultdict(list)
+    for tree in forest.nested_ifs():
+        mean, changes = _changes_along_path(tree, key_of)
+        total += mean
+        for key, change in changes.items():
+            smaller[key].append(change)
+    return Number(total), {key: forest_of(trees) for key, trees in smaller.items()}
 
-    The value at a fork is the mean of its leaves, weighted by how often training reached them. Where that is not
-    known, both branches count the same.
+
+def _changes_along_path(tree: Node, key_of: Callable[[Node], _Key]) -> tuple[float, dict[_Key, Node]]:
+    """The value at a fork is the mean of its leaves, weighted by how often training reached them.
+
+    Where that is not known, both branches count the same.
     """
-    forks = [fork for fork in tree.forks() if isinstance(fork, If)]
-    names = tree.type.names
-    values: dict[Node, Array] = {leaf: aligned(leaf, names) for leaf in tree.leaves()}
+    parts = [tree]
+    for part in parts:
+        parts += part.operands[1:]
+    forks = [part for part in parts if isinstance(part, If)]
+    values: dict[Node, float] = {leaf: leaf.value for leaf in parts if isinstance(leaf, Number)}
     for fork in reversed(forks):
         share = 0.5 if fork.probability is None else fork.probability
         values[fork] = share * values[fork.operands[1]] + (1 - share) * values[fork.operands[2]]
 
     keys = {fork: key_of(fork.operands[0]) for fork in forks}
-    nothing = np.zeros(tree.type.shape)
-    on_arrival: dict[Node, dict[_Key, Array]] = {tree.root: {}}
-    on_leaving: dict[Node, list[dict[_Key, Array]]] = {}
+    on_arrival: dict[Node, dict[_Key, float]] = {tree: {}}
+    on_leaving: dict[Node, list[dict[_Key, float]]] = {}
     for fork in forks:
         before, key = on_arrival[fork], keys[fork]
         branches = fork.operands[1:]
-        on_leaving[fork] = [before | {key: before.get(key, nothing) + values[b] - values[fork]} for b in branches]
+        on_leaving[fork] = [before | {key: before.get(key, 0.0) + values[b] - values[fork]} for b in branches]
         on_arrival.update(zip(branches, on_leaving[fork], strict=True))
-
-    def leaf(cells: Array) -> Node:
-        return build.constant(np.asarray(cells), names, tree.type.cell)
 
     smaller: dict[Node, dict[_Key, Node]] = {}
     for fork in reversed(forks):
@@ -46,6 +51,6 @@ def changes_along_path(tree: Tree, key_of: Callable[[Node], _Key]) -> tuple[Node
         smaller[fork] = {}
         for key in dict.fromkeys([keys[fork], *below[0], *below[1]]):
             sides = zip(below, on_leaving[fork], strict=True)
-            then, otherwise = (trees.get(key) or leaf(sums.get(key, nothing)) for trees, sums in sides)
+            then, otherwise = (trees.get(key) or Number(sums.get(key, 0.0)) for trees, sums in sides)
             smaller[fork][key] = If(fork.operands[0], then, otherwise)
-    return leaf(values[tree.root]), smaller[tree.root]
+    return values[tree], smaller.get(tree, {})

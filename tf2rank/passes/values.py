@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tf2rank.ir import build
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import (
     COMPARISONS,
     Call,
@@ -21,7 +22,6 @@ from tf2rank.ir.nodes import (
     Rename,
     Slice,
 )
-from tf2rank.passes.trees import Tree
 
 _TRUTH_VALUES = COMPARISONS | {"!", "&&", "||", "isNan", "bit"}
 _ONE_OF_THE_OPERANDS = {"neg", "fabs", "relu", "max", "min"}  # up to its sign, or zero
@@ -93,8 +93,9 @@ def _floats_if(node: Node) -> Sequence[Node] | None:
             return operands
         case Reduce((operand,), _, _) if operand.type.block_size == 1 and not operand.type.mapped:
             return (operand,)
-        case Tree():
-            return () if all(map(holds_floats, node.leaves())) else None
+        case Forest() if len(node.trees.roots) == 1:
+            with np.errstate(over="ignore"):
+                return () if np.array_equal(np.float32(node.trees.leaves), node.trees.leaves, equal_nan=True) else None
     return _chosen_from(node)
 
 
@@ -110,8 +111,8 @@ def _integers_if(node: Node) -> Sequence[Node] | None:
             return ()
         case Call("+" | "-" | "*" | "%", operands) | Reduce(operands, "sum", _) | Create(operands):
             return operands
-        case Tree():
-            return () if all(map(holds_integers, node.leaves())) else None
+        case Forest():
+            return () if all(map(float.is_integer, node.trees.leaves.tolist())) else None
     return _chosen_from(node)
 
 

@@ -13,6 +13,7 @@ from tf2rank.hir.dtypes import FLOATS, cell_of
 from tf2rank.hir.memo import Memo
 from tf2rank.hir.nodes import Apply, Binder, Fold, Item, Pick, Provided, Single
 from tf2rank.ir import build
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import (
     COMPARISONS,
     Call,
@@ -29,7 +30,6 @@ from tf2rank.ir.nodes import (
 )
 from tf2rank.ir.walk import postorder, rebuilt
 from tf2rank.passes.patterns import Product
-from tf2rank.passes.trees import Tree
 from tf2rank.passes.values import holds_floats, holds_truth_values
 
 _ROUNDING = frozenset(
@@ -95,7 +95,7 @@ def _arithmetic_below(node: Node) -> Sequence[Node]:
         return ()
     match node:
         case Call(function, operands):
-            return () if function in _JUMPS or _is_forest(node) else operands
+            return () if function in _JUMPS else operands
         case If(operands) | Apply("select", operands) | Binder(operands=operands) | Single(operands):
             return operands[1:]
         case Reduce(operands):
@@ -128,11 +128,6 @@ def _is_mask(node: Node) -> bool:
     return "bool" in (node.dtype, node.dtypes[-1]) if isinstance(node, Apply) else holds_truth_values(node)
 
 
-def _is_forest(node: Call) -> bool:
-    """A sum of trained trees stays whole: TensorFlow adds them in no fixed precision, and Vespa needs that shape."""
-    return node.function == "+" and isinstance(node.operands[-1], Tree)
-
-
 def _ends_inexactly(node: Node, redone: Node) -> bool:
     """Whether it is a scalar that may lie between two floats."""
     is_in_generate = any(type(name) is str for name in node.free)
@@ -140,7 +135,9 @@ def _ends_inexactly(node: Node, redone: Node) -> bool:
         return False
     match node:
         case Call(function, _):
-            return function in _ROUNDING and not _is_forest(node) and not holds_floats(redone)
+            return function in _ROUNDING and not holds_floats(redone)
+        case Forest():  # it stays whole: TensorFlow adds trees in no fixed precision, and Vespa needs that shape
+            return not holds_floats(redone)
         case If():
             roots: list[Node] = [node]
             choices = postorder(roots, skip=lambda other: not isinstance(other, If) or other.origin != node.origin)

@@ -23,14 +23,14 @@ from tf2rank.importer.tensorflow.rows import RowAxes, guesses
 from tf2rank.importer.tensorflow.validation import BugWarning, blaming_the_right_party, with_true_causes
 from tf2rank.ir.nodes import Reduce, Side
 from tf2rank.ir.program import Program
+from tf2rank.ir.trees import written_out
 from tf2rank.ir.walk import postorder
-from tf2rank.passes.trees import unseal_trees
 from tf2rank.savedmodel import SavedModel
 
 
 @dataclass(frozen=True)
 class Imported:
-    sealed: Program  # with its trees set aside, as the passes take them
+    sealed: Program  # with each forest as one node, as the passes take them
     interface: Interface
     endpoints: Endpoints
 
@@ -46,7 +46,7 @@ class Imported:
 
 
 def _unsealed(program: Program) -> Program:
-    return program.with_roots(unseal_trees(program.roots()))
+    return program.with_roots(written_out(program.roots()))
 
 
 def import_model(saved: SavedModel, request: Request) -> Imported:

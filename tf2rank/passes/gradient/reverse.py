@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from tf2rank.errors import ExpressionError
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Node, Number, Parameter
 from tf2rank.ir.walk import postorder, substitute
 from tf2rank.passes.gradient import calls, shapes
 from tf2rank.passes.gradient.reductions import of_reduce
 from tf2rank.passes.gradient.totals import Branch, Total
 from tf2rank.passes.patterns import Product
-from tf2rank.passes.trees import Tree
 from tf2rank.passes.view import View
 
 
@@ -38,7 +38,7 @@ def differentiable_operands(node: Node) -> Sequence[Node]:
         case ir.Map(operands, body) | ir.MapSubspaces(operands, body):
             moving = postorder([body])
             return [o for i, o in enumerate(operands) if body in _moved_by(_parameters(moving, i), moving)]
-        case ir.Member() | ir.CellOrder() | ir.Reduce(_, "count", _) | Tree():
+        case ir.Member() | ir.CellOrder() | ir.Reduce(_, "count", _) | Forest():
             return ()
         case ir.Cast() if node.type.cell == "int8":
             return ()

@@ -22,7 +22,6 @@ from tf2rank.ir.nodes import (
 from tf2rank.ir.walk import postorder
 from tf2rank.passes.patterns import keeps_order, renamed_constant, stored_cells
 from tf2rank.passes.rewrite import Context, Rules
-from tf2rank.passes.trees import Tree
 
 FOLD, FOLD_LARGER = Rules(), Rules()
 
@@ -58,8 +57,6 @@ def _folded(node: Node, allowance: int) -> Node | None:
     if node.side != Side.CONSTANT or node.free:
         return None
     beneath = postorder([node])
-    if any(isinstance(inner, Tree) for inner in beneath):
-        return None
     tensors = [inner.tensor for inner in beneath if isinstance(inner, Constant)]
     stored = sum(stored_cells(tensor.cells).size for tensor in tensors)
     blocks = max((len(tensor.cells) for tensor in tensors if tensor.type.mapped), default=1) if node.type.mapped else 1

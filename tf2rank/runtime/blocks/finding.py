@@ -10,10 +10,9 @@ from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import TensorType, tensor_type
-from tf2rank.ir.walk import inputs_of, postorder, substitute
+from tf2rank.ir.walk import inputs_of, postorder, replaced, substitute
 from tf2rank.runtime.blocks.numbering import NO_LABEL, Numbering
 from tf2rank.runtime.blocks.recipes import Column, Distinct, FromBlocks, LabelPlace, Position, Recipe, Source, Space
-from tf2rank.runtime.lowering.graph import replaced
 
 _BLOCK = "@"  # the dimension along a table's blocks. It sorts first.
 _ONE = "~"  # a dimension of size 1 in every formula, which keeps a block of one float from becoming a double

@@ -1,39 +1,17 @@
 """How the runtime reads a graph: the operands that it really needs, and which nodes it can compile."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from tf2rank import limits
 from tf2rank.evaluator.indexes import Indexes, indexes_of
 from tf2rank.evaluator.operations import factors
 from tf2rank.ir import nodes as ir
-from tf2rank.ir.graphs import in_order
-from tf2rank.ir.walk import postorder, rebuilt
+from tf2rank.ir.walk import postorder
 from tf2rank.runtime.codegen.formulas import FUNCTIONS
 
 _LONGEST_LAMBDA = 1000
 _MOST_MEMBERS = 256
-
-
-def replaced(roots: Sequence[ir.Node], replacement_of: Callable[[ir.Node], ir.Node | None]) -> list[ir.Node]:
-    """From the roots down, so that nothing is asked about nodes that a replacement has no use for."""
-    gone: set[ir.Node] = set()
-
-    def operands_of(node: ir.Node) -> Sequence[ir.Node]:
-        replacement = replacement_of(node)
-        if replacement is None:
-            return node.operands
-        gone.add(node)
-        return [replacement]
-
-    order = in_order(roots, operands_of)
-    if not gone:
-        return list(roots)
-    done: dict[ir.Node, ir.Node] = {}
-    for node, operands in order.items():
-        new = [done[operand] for operand in operands]
-        done[node] = new[0] if node in gone else rebuilt(node, new)
-    return [done[root] for root in roots]
 
 
 def is_foldable(node: ir.Node) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tf2rank.evaluator import evaluate_rows
+from tf2rank.ir import forests
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.graphs import in_order
 from tf2rank.ir.tensor import Array, Tensor
@@ -33,7 +34,7 @@ from tf2rank.runtime.lowering.cells import (
     whole_constant,
 )
 from tf2rank.runtime.lowering.contractions import contract
-from tf2rank.runtime.lowering.forests import ForestSum
+from tf2rank.runtime.lowering.forests import tables_of
 from tf2rank.runtime.lowering.graph import index_sizes, is_foldable, needed_operands
 from tf2rank.runtime.lowering.schedule import Schedule, scratch
 from tf2rank.runtime.lowering.slices import pick
@@ -131,7 +132,7 @@ class _Lowering:
                 return self._concatenate(self._pieces_of(node), dimension, kind)
             case ir.Create():
                 return self._create([self._as(operand, kind) for operand in operands], node.type.indexed, kind)
-            case ForestSum():
+            case forests.Forest():
                 return self._forest(node)
         raise TypeError(f"{node} cannot be compiled")
 
@@ -203,23 +204,24 @@ class _Lowering:
             self._schedule.store(cell, whole._replace(offset=position), outer)
         return loaded(whole, {**outer, **shape})
 
-    def _forest(self, node: ForestSum) -> Cells:
+    def _forest(self, node: forests.Forest) -> Cells:
+        tables = tables_of(node)
         values = [self._values[operand] for operand in node.operands]
         sizes = all_sizes(values)
         features = scratch("double", {**sizes, "feature": len(values)})
         for position, cells in enumerate(values):
             self._schedule.store(cells, features._replace(offset=position), sizes)
         sums = scratch("double", sizes)
-        arguments = (sums, features, *(View(constant_buffer(table), 0, {}) for table in node.tables[:3]))
+        arguments = (sums, features, *(View(constant_buffer(table), 0, {}) for table in tables[:3]))
         sweep = None
         if list(sizes) == [ROW]:
-            most_tests = node.tables.visits * self._schedule.target.lanes("float")  # a test of a vector costs one visit
-            sweep = sweep_tables(node.tables.nodes.view(TREE_NODE), node.tables.roots, most_tests)
+            most_tests = tables.visits * self._schedule.target.lanes("float")  # a test of a vector costs one visit
+            sweep = sweep_tables(tables.nodes.view(TREE_NODE), tables.roots, most_tests)
         if sweep:
             floats = scratch("float", {**sizes, "feature": len(values)})
             arguments += (floats, *(View(constant_buffer(table), 0, {}) for table in sweep))
-        kernel = Forest(has_sets=len(node.tables.members) > 1, sweeps=bool(sweep))
-        self._schedule.add(Step(kernel, arguments), sizes, node.tables.visits * _WORK_PER_VISIT)
+        kernel = Forest(has_sets=len(tables.members) > 1, sweeps=bool(sweep))
+        self._schedule.add(Step(kernel, arguments), sizes, tables.visits * _WORK_PER_VISIT)
         return loaded(sums, sizes)
 
 

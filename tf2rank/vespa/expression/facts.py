@@ -1,5 +1,6 @@
 """What can be known about a scalar without evaluating it: its range, and how Java would hold it."""
 
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.intervals import TRUTH_FUNCTIONS, Intervals
 from tf2rank.ir.nodes import Call, If, Index, Member, Node, Number, Parameter, Reduce, Slice
 from tf2rank.ir.walk import postorder
@@ -44,7 +45,7 @@ def _classes_of(node: Node, operands: list[int]) -> int:
         return DOUBLE
     if isinstance(node, If):
         classes = operands[1] | operands[2]
-    elif isinstance(node, Member):
+    elif isinstance(node, Member | Forest):
         classes = DOUBLE
     elif not isinstance(node, Call):
         classes = TENSOR if node.operands else DOUBLE | TENSOR

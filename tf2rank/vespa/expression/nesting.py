@@ -8,8 +8,8 @@ only four down from the next state: if the walk follows the states first, it has
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Call, Node
-from tf2rank.vespa.expression.forests import Forests
 from tf2rank.vespa.expression.printer import is_operator
 
 _SHALLOW = 300  # up to here, operands stay in the model's order
@@ -20,26 +20,23 @@ class Walk(NamedTuple):
     swapped: frozenset[Node] = frozenset()  # sums and products to write right operand first, which changes no bit
 
 
-def shallow_walk(roots: Sequence[Node], forests: Forests, functions: Collection[Node]) -> Walk:
-    levels = _Levels(forests.sums, functions)
+def shallow_walk(roots: Sequence[Node], order: Sequence[Node], functions: Collection[Node]) -> Walk:
+    levels = _Levels(functions)
     plain = Walk(levels.deepest(roots, ()))
     if plain.nesting <= _SHALLOW:
         return plain
-    swapped = _better_swapped(forests, levels)
+    swapped = _better_swapped(order, levels)
     return min(plain, Walk(levels.deepest(roots, swapped), swapped), key=lambda walk: walk.nesting)
 
 
 class _Levels(NamedTuple):
-    sums: Collection[Node]
     functions: Collection[Node]
 
     def between(self, user: Node, operand: Node) -> int:
         """A call of a function is a level of its own, and so is a pair of parentheses."""
         if operand in self.functions:
-            return 2
-        if user in self.sums and operand in self.sums:
-            return 0  # a forest is one flat sum
-        return 1 + (is_operator(user) and is_operator(operand))
+            return _inside(user) + 2
+        return _inside(user) + 1 + ((is_operator(user) or isinstance(user, Forest)) and is_operator(operand))
 
     def deepest(self, roots: Sequence[Node], swapped: Collection[Node]) -> int:
         deepest = 0
@@ -49,13 +46,20 @@ class _Levels(NamedTuple):
                 node, depth = waiting.pop()
                 if node not in seen:
                     seen.add(node)
-                    deepest = max(deepest, depth)
+                    deepest = max(deepest, depth + _inside(node))
                     last_first = node.operands if node in swapped else reversed(node.operands)
                     waiting += [(part, depth + self.between(node, part)) for part in last_first if part.operands]
         return deepest
 
 
-def _better_swapped(forests: Forests, levels: _Levels) -> frozenset[Node]:
+def _inside(node: Node) -> int:
+    """At most how far below a forest its tests lie. Its trees are one flat sum."""
+    if not isinstance(node, Forest):
+        return 0
+    return is_operator(node) + int(node.trees.depths.max()) + bool(node.trees.splits["is_negated"].any())
+
+
+def _better_swapped(order: Sequence[Node], levels: _Levels) -> frozenset[Node]:
     """A greedy choice, on the estimate that a later operand is walked only as far as it is longer than the earlier."""
     longest: dict[Node, int] = {}  # path below each node
     walked: dict[Node, int] = {}
@@ -69,14 +73,10 @@ def _better_swapped(forests: Forests, levels: _Levels) -> frozenset[Node]:
         return deepest
 
     swapped = set()
-    for node in forests.order:
+    for node in order:
         longest[node] = max((levels.between(node, p) + longest[p] for p in node.operands if p.operands), default=0)
         walked[node] = estimate(node, node.operands)
-        if (
-            _commutes(node)
-            and node not in forests.sums
-            and (other := estimate(node, node.operands[::-1])) < walked[node]
-        ):
+        if _commutes(node) and (other := estimate(node, node.operands[::-1])) < walked[node]:
             walked[node] = other
             swapped.add(node)
     return frozenset(swapped)

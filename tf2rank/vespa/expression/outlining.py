@@ -6,8 +6,9 @@ patterns only within one. So where the cuts fall decides the speed, and also how
 
 from collections.abc import Collection, Sequence
 
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import Call, Generate, If, Member, Node, Number, Reduce, Side, Slice
-from tf2rank.vespa.expression.forests import Forests, comparison_of
+from tf2rank.vespa.expression.forests import is_sum_of_trees, is_tree_test, operation_count
 from tf2rank.vespa.expression.names import layer_of
 from tf2rank.vespa.expression.portable import is_scalar_operation
 from tf2rank.vespa.expression.set_tests import SetTest
@@ -16,20 +17,17 @@ from tf2rank.vespa.expression.set_tests import SetTest
 MAX_TENSOR_NESTING = 10
 MAX_NESTING = 100
 
-# A subtree that several trees have in common is written out in each, up to this many leaves.
-MAX_REPEATED_LEAVES = 256
-
 # Calling a function costs about as much as interpreting this many scalar operations.
 CALL_COST = 3
 
 
-def choose_functions(roots: Sequence[Node], forests: Forests, sparing: bool) -> set[Node]:
+def choose_functions(roots: Sequence[Node], order: Sequence[Node], sparing: bool) -> set[Node]:
     """The nodes to name. With `sparing`, only those that must be, which keeps the chain of functions short."""
     cuts = {root for root in roots if root.operands}
-    _cut_shared(forests, cuts)
+    _cut_shared(order, cuts)
     if not sparing:
-        _cut_scalar_stretches(forests, cuts)
-    _cut_layers_and_nesting(forests, cuts, at_layers=not sparing)
+        _cut_scalar_stretches(order, cuts)
+    _cut_layers_and_nesting(order, cuts, at_layers=not sparing)
     return cuts
 
 
@@ -38,55 +36,40 @@ def _is_summed_product(operand: Node, user: Node) -> bool:
     return is_sum and isinstance(operand, Call) and operand.function == "*"
 
 
-def _cut_shared(forests: Forests, cuts: set[Node]) -> None:
+def _cut_shared(order: Sequence[Node], cuts: set[Node]) -> None:
     """Cut what would be computed more than once: for each use, for each cell, or for each document."""
     uses: dict[Node, int] = {}
     summed: set[Node] = set()
     repeated: set[Node] = set()  # read by something that is itself written more than once
-    outside_trees: set[Node] = set()
-    leaves, sums = forests.leaves, forests.sums
-    for node in reversed(forests.order):
-        if not node.operands:
+    for node in reversed(order):
+        if not node.operands or isinstance(node, SetTest):
             continue
         copies = uses.get(node, 1)
-        if copies > 1 and not node.free:
-            if node in leaves:
-                may_repeat = node not in outside_trees and leaves[node] <= MAX_REPEATED_LEAVES
-            else:
-                may_repeat = node not in outside_trees or (node in summed and node not in repeated)
-            if not may_repeat:
-                cuts.add(node)
+        if copies > 1 and not node.free and (node not in summed or node in repeated):
+            cuts.add(node)
         if node in cuts:
             copies = 1
-        if node in leaves:  # Vespa recognises a tree only if it is written in one piece
-            test = comparison_of(node.operands[0])
-            assert test is not None
-            for feature in test.operands if isinstance(test, SetTest) else test.operands[:1]:
-                uses[feature] = uses.get(feature, 0) + copies
-                outside_trees.add(feature)
-                is_apart = isinstance(test, SetTest) or not is_scalar_operation(feature) or feature.side != node.side
-                if feature.operands and is_apart:
-                    cuts.add(feature)
-            for branch in node.operands[1:]:
-                uses[branch] = uses.get(branch, 0) + copies
-            continue
-        if node not in uses and node not in cuts:
-            continue  # the condition of a tree
+        if isinstance(node, Forest):
+            _cut_features(node, cuts)
         for operand in node.operands:
-            if not operand.operands:
+            if not operand.operands or isinstance(operand, SetTest):
                 continue
             uses[operand] = uses.get(operand, 0) + copies
-            if node in sums:
-                if operand in sums:
-                    outside_trees.add(operand)
-                continue
-            outside_trees.add(operand)
             if copies > 1:
                 repeated.add(operand)
             if _is_summed_product(operand, node):
                 summed.add(operand)
-            elif not operand.free and (operand in sums or _must_be_named(operand, node)):
+            elif not operand.free and (is_sum_of_trees(operand) or _must_be_named(operand, node)):
                 cuts.add(operand)
+
+
+def _cut_features(forest: Forest, cuts: set[Node]) -> None:
+    """Vespa recognises a tree only if it is written in one piece, and has no tensors in it."""
+    for feature, count in forest.uses():
+        if isinstance(feature, SetTest):
+            cuts.update(feature.operands)
+        elif feature.operands and (count > 1 or not is_scalar_operation(feature) or feature.side != forest.side):
+            cuts.add(feature)
 
 
 def _must_be_named(operand: Node, user: Node) -> bool:
@@ -99,17 +82,17 @@ def _must_be_named(operand: Node, user: Node) -> bool:
     return operand.side != user.side and operand.side in (Side.CONSTANT, Side.QUERY)
 
 
-def _cut_scalar_stretches(forests: Forests, cuts: set[Node]) -> None:
+def _cut_scalar_stretches(order: Sequence[Node], cuts: set[Node]) -> None:
     """Set scalar arithmetic apart from tensor work, since only a function without tensors becomes machine code."""
     inside: set[Node] = set()
-    for node in reversed(forests.order):
+    for node in reversed(order):
         if node in inside or node.free or not is_scalar_operation(node):
             continue
         operations, from_tensors = 0, []
         pending = [node]
         while pending:
             part = pending.pop()
-            operations += 1
+            operations += operation_count(part)
             for operand in part.operands:
                 if not operand.operands or operand in cuts or operand in inside:
                     continue
@@ -118,15 +101,15 @@ def _cut_scalar_stretches(forests: Forests, cuts: set[Node]) -> None:
                     pending.append(operand)
                 else:
                     from_tensors.append(operand)
-        is_condition = comparison_of(node) is not None
+        is_condition = is_tree_test(node)
         if not is_condition and operations > CALL_COST * (len(from_tensors) + (node not in cuts)):
             cuts.update([node, *from_tensors])
 
 
-def _cut_layers_and_nesting(forests: Forests, cuts: set[Node], at_layers: bool) -> None:
+def _cut_layers_and_nesting(order: Sequence[Node], cuts: set[Node], at_layers: bool) -> None:
     # For each node that is not named: how deep its text nests, and how deep the tensor functions in it do.
     nesting: dict[Node, tuple[int, int]] = {}
-    for node in forests.order:
+    for node in order:
         if not node.operands:
             continue
         depth = tensor_depth = 0
@@ -141,8 +124,8 @@ def _cut_layers_and_nesting(forests: Forests, cuts: set[Node], at_layers: bool) 
                     continue
             depth, tensor_depth = max(depth, below), max(tensor_depth, tensors_below)
         nesting[node] = (
-            depth + (node not in forests.sums),
-            tensor_depth + (not isinstance(node, Call | If | Member | SetTest)),
+            depth + (1 + int(node.trees.depths.max()) if isinstance(node, Forest) else 1),
+            tensor_depth + (not isinstance(node, Call | Forest | If | Member | SetTest)),
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tf2rank.errors import ConversionError
 from tf2rank.evaluator import fold
 from tf2rank.ir.build import rounded_to_float
+from tf2rank.ir.forests import IN_SET, Forest
 from tf2rank.ir.nodes import (
     COMPARISONS,
     Call,
@@ -40,7 +41,7 @@ from tf2rank.vespa.expression.set_tests import SetTest
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _SYMMETRIC = frozenset({"+", "*", "==", "!=", "&&", "||", "hamming"})
-_SCALAR_OPERATIONS = (Call, If, Member, SetTest)
+_SCALAR_OPERATIONS = (Call, Forest, If, Member, SetTest)
 
 _ONLY = "only_label"
 _ONE_LABEL = Constant(Tensor(tensor_type("float", {_ONLY: None}), np.ones(1, np.float32), (["0"],)))
@@ -80,7 +81,7 @@ class _Rewriter:
                 done[node] = node
                 continue
             operands = [done[operand] for operand in node.operands]
-            # Forests are mostly numbers. Comparing them by value spares rebuilding every node above them.
+            # Comparing numbers by value spares rebuilding every node above them.
             identities = [operand.attributes() if isinstance(operand, Number) else operand for operand in operands]
             key = (type(node).__name__, node.attributes(), *identities)
             result = merged.get(key)
@@ -90,8 +91,6 @@ class _Rewriter:
         return [done[root] for root in roots]
 
     def _rewritten(self, node: Node) -> Node:
-        if _is_plain_branch(node):
-            return node
         with originating_in(node.origin):
             if isinstance(node, If) and isinstance(condition := node.operands[0], Number):
                 return node.operands[1 if condition.value != 0 else 2]
@@ -111,6 +110,9 @@ class _Rewriter:
                     return self._on_tensors(node, function, left, right)
                 case Member():
                     return self._member(node)
+                case Forest():
+                    in_sets = set(node.trees.splits["feature"][node.trees.splits["test"] == IN_SET].tolist())
+                    return rebuilt(node, [self._in_set(f) if i in in_sets else f for i, f in enumerate(node.operands)])
                 case WithLambda():
                     return self._with_lambda(node)
                 case Slice():
@@ -196,8 +198,7 @@ class _Rewriter:
         (operand,) = node.operands
         if not node.type.is_scalar:
             return self._with_lambda(Map([operand], Member(Parameter(0), node.values)))
-        if self.facts.java_classes(operand) & BOOLEAN:
-            operand = operand * 1.0  # Java finds its `true` in any list that has a number other than 0
+        operand = self._in_set(operand)
         finite = [value for value in node.values if math.isfinite(value)]
         if finite and len(finite) == len(node.values):
             return rebuilt(node, [operand])
@@ -206,6 +207,10 @@ class _Rewriter:
         for test in tests:
             result = test if isinstance(result, Number) else Call("||", result, test)
         return result
+
+    def _in_set(self, operand: Node) -> Node:
+        """Java finds its `true` in any list that has a number other than 0."""
+        return operand * 1.0 if self.facts.java_classes(operand) & BOOLEAN else operand
 
     def _with_lambda(self, node: WithLambda) -> Node:
         body = self.bodies.get(node.body)
@@ -221,15 +226,6 @@ class _Rewriter:
 
     def _not_boolean(self, node: Node) -> Node:
         return node * 1.0 if not self.in_lambda and self._classes(node) & BOOLEAN else node
-
-
-def _is_plain_branch(node: Node) -> bool:
-    """A quick way past the nodes that forests consist of."""
-    if isinstance(node, If):
-        return not isinstance(node.operands[0], Number)
-    if isinstance(node, Call) and node.function in ("<", ">=") and not node.type.dimensions:
-        return isinstance(node.operands[1], Number) and not isinstance(node.operands[0], Number)
-    return False
 
 
 def _is_tame_power(base: Node, exponent: Node) -> bool:

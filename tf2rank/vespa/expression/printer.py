@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tf2rank.errors import ConversionError
+from tf2rank.ir.forests import Forest
 from tf2rank.ir.nodes import (
     OPERATORS,
     Call,
@@ -31,9 +32,9 @@ from tf2rank.ir.nodes import (
     WithLambda,
 )
 from tf2rank.ir.tensor import Array, Tensor
-from tf2rank.ir.trees import terms_of
 from tf2rank.ir.types import TensorType
 from tf2rank.vespa.expression.addresses import is_plain_label
+from tf2rank.vespa.expression.forests import is_sum_of_trees
 from tf2rank.vespa.expression.set_tests import SetTest
 
 # Pieces of text in one function. Only a value that cannot be named, yet is used over and over, comes near it.
@@ -80,17 +81,15 @@ class Printer:
     def __init__(
         self,
         names: Mapping[Node, str],
-        sums: Collection[Node] = (),
         taken: Collection[str] = (),
         swapped: Collection[Node] = (),
     ) -> None:
-        """`names` has the text of each named node, `sums` the sums of trees, `taken` what a parameter cannot be.
+        """`names` has the text of each named node, and `taken` what a parameter cannot be.
 
         The operators in `swapped` are written with their right operand first.
         """
         self._swapped = swapped
         self._names = names
-        self._sums = sums
         self._taken = taken
         self._parameters: Sequence[str] = ()
 
@@ -140,6 +139,8 @@ class Printer:
         match node:
             case If():
                 return self._if(node)
+            case Forest():
+                return self._forest(node)
             case Call():
                 return self._call(node)
             case Member():
@@ -192,8 +193,6 @@ class Printer:
             return ["!", operands[0]]
         if function not in OPERATORS:
             return [f"{function}(", *self._arguments(operands), ")"]
-        if node in self._sums:
-            return self._forest(node)
         if node in self._swapped:
             operands = operands[::-1]
         left: Piece = operands[0]
@@ -202,12 +201,12 @@ class Printer:
             left, right = _factor(operands[0]), _factor(operands[1])
         return ["(", left, f" {function} ", right, ")"]
 
-    def _forest(self, total: Node) -> list[Piece]:
+    def _forest(self, forest: Forest) -> list[Piece]:
         """One flat chain, a tree a line. Parentheses would nest as deep as the forest is large."""
         pieces: list[Piece] = ["("]
-        for term in terms_of(total, lambda part: part in self._sums and part not in self._names):
-            pieces += [term, " +\n"]
-        return [*pieces[:-1], ")"]
+        for tree in forest.nested_ifs():
+            pieces += [tree, " +\n"]
+        return [*pieces[:-1], ")"] if is_sum_of_trees(forest) else pieces[1:-1]
 
     def _slice(self, node: Slice) -> list[Piece]:
         pieces: list[Piece] = [node.operands[0]]
@@ -227,7 +226,7 @@ class Printer:
         if taken.intersection(parameters):
             free = (name for count in range(len(taken) + 2) if (name := f"v{count}") not in taken)
             parameters = [next(free) for _ in parameters]
-        inner = Printer({}, (), taken)
+        inner = Printer({}, taken)
         inner._parameters = parameters
         body = inner.definition(node.body, MAX_LAMBDA_PIECES)
         function = _LAMBDA_FUNCTIONS[type(node), len(node.operands)]
@@ -244,7 +243,7 @@ _LAMBDA_FUNCTIONS: dict[tuple[type[Node], int], str] = {
 
 
 def is_operator(node: Node) -> bool:
-    return isinstance(node, Call) and node.function in OPERATORS
+    return node.function in OPERATORS if isinstance(node, Call) else is_sum_of_trees(node)
 
 
 def _factor(node: Node) -> Piece:

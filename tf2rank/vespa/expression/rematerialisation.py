@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from tf2rank.ir.nodes import Node, Reduce
 from tf2rank.ir.walk import rebuilt
+from tf2rank.vespa.expression.forests import operation_count
 
 MAX_REPEATED_OPERATIONS = 48  # in one function
 
@@ -34,7 +35,7 @@ def shortened(roots: Sequence[Node], order: Sequence[Node], functions: Collectio
     depths: dict[Node, int] = {}  # of the new functions
     for old in order:
         node = rebuilt(old, [done[operand] for operand in old.operands])
-        text = _Text(Counter(), 1, not isinstance(node, Reduce))
+        text = _Text(Counter(), operation_count(node), not isinstance(node, Reduce))
         for operand in node.operands:
             if operand.operands:
                 text.include(_Text(Counter([operand])) if operand in depths else texts[operand])

@@ -28,13 +28,12 @@ class StatelessPrinter(_JavaPrinter):
     def __init__(
         self,
         names: Mapping[Node, str],
-        sums: Collection[Node],
         taken: Collection[str],
         outputs: Collection[Node],
         swapped: Collection[Node] = (),
     ) -> None:
-        super().__init__({node: _with_type(node, text) for node, text in names.items()}, sums, taken, swapped)
-        self._in_generates = _JavaPrinter(names, sums, taken, swapped)
+        super().__init__({node: _with_type(node, text) for node, text in names.items()}, taken, swapped)
+        self._in_generates = _JavaPrinter(names, taken, swapped)
         self._outputs = outputs
         self._inputs = {node.name: node for node in names if isinstance(node, Input)}
 

@@ -10,8 +10,9 @@ from tf2rank.errors import ConversionError
 from tf2rank.ir.nodes import Constant, Generate, Input, Node, Number, Side, Slice, WithLambda
 from tf2rank.ir.program import Limit, Program
 from tf2rank.ir.tensor import Tensor
+from tf2rank.ir.trees import gathered
 from tf2rank.ir.walk import inputs_of, postorder
-from tf2rank.vespa.expression.forests import Forests, gather_forests, is_exact_in_float, with_set_tests
+from tf2rank.vespa.expression.forests import is_exact_in_float, is_sum_of_trees, printable, with_set_tests
 from tf2rank.vespa.expression.names import (
     BUILT_IN,
     Namer,
@@ -24,7 +25,6 @@ from tf2rank.vespa.expression.names import (
 )
 from tf2rank.vespa.expression.nesting import shallow_walk
 from tf2rank.vespa.expression.outlining import chain_length, choose_functions
-from tf2rank.vespa.expression.portable import portable
 from tf2rank.vespa.expression.printer import Printer, fits_in_text
 from tf2rank.vespa.expression.stateless import StatelessPrinter
 from tf2rank.vespa.package.accessors import accessors_of
@@ -87,26 +87,28 @@ class Listing:
 def list_functions(program: Program, interface: Interface, deployment: Deployment) -> Listing:
     vector = [deployment.nearest_neighbor[1]] if deployment.nearest_neighbor else []
 
-    def listed(roots: list[Node], forests: Forests) -> Listing:
+    def listed(roots: list[Node]) -> Listing:
         count = len(roots) - len(vector)
-        return _Lister(program.with_roots(roots[:count]), roots[count:], forests, deployment).run(interface)
+        return _Lister(program.with_roots(roots[:count]), roots[count:], deployment).run(interface)
 
-    roots, forests = gather_forests(portable([*program.roots(), *vector]))
+    roots = printable([*program.roots(), *vector])
     if not deployment.stateless:  # Java has an evaluator of its own for trees with `in`
-        roots, forests = with_set_tests(roots, forests)
+        roots = with_set_tests(roots)
     try:
-        return listed(roots, forests)
+        return listed(roots)
     except TooDeep as error:
         if error.loop is None:
             raise
     from tf2rank.vespa.expression.rematerialisation import shortened
 
-    return listed(*gather_forests(shortened(roots, forests.order, choose_functions(roots, forests, sparing=True))))
+    order = postorder(roots)
+    return listed(gathered(shortened(roots, order, choose_functions(roots, order, sparing=True))))
 
 
 class _Lister:
-    def __init__(self, program: Program, vector: list[Node], forests: Forests, deployment: Deployment) -> None:
-        self.program, self.vector, self.forests, self.deployment = program, vector, forests, deployment
+    def __init__(self, program: Program, vector: list[Node], deployment: Deployment) -> None:
+        self.program, self.vector, self.deployment = program, vector, deployment
+        self.order = postorder([*program.roots(), *vector])
         self.score = [] if program.score is None else [program.score]
         self.ranked = [*self.score, *program.results.values(), *program.explanations.values()]
         self.offline: set[Node] = set()
@@ -114,7 +116,7 @@ class _Lister:
             # A check that reads a field which ranking does not need stays out of Vespa, as that field does.
             in_vespa = inputs_of(self.ranked).keys()
             checks = [check for check in program.checks.values() if inputs_of([check]).keys() <= in_vespa]
-            self.offline = set(forests.order).difference(postorder([*self.ranked, *checks]))
+            self.offline = set(self.order).difference(postorder([*self.ranked, *checks]))
         self.listing = Listing(Outline(), {}, {}, dict(program.limits))
         self.outline = self.listing.outline
         self.namer = Namer(BUILT_IN)
@@ -123,7 +125,7 @@ class _Lister:
         self.aliases: dict[str, Node] = {}  # functions that only pass on a value that has another name, or needs none
 
     def run(self, interface: Interface) -> Listing:
-        order = self.forests.order
+        order = self.order
         inputs = [node for node in order if isinstance(node, Input)]
         dimensions = _dimension_names(order)
         accessors = self._accessors(interface, inputs, dimensions)
@@ -135,7 +137,7 @@ class _Lister:
         stems = numbered([self._stem(node) for node in unnamed], "step", last_is_bare=True)
         for node, stem in zip(unnamed, stems, strict=True):
             self._name(node, self._new_name(stem))
-        self.listing.nesting, swapped = shallow_walk(self.ranked, self.forests, cuts)
+        self.listing.nesting, swapped = shallow_walk(self.ranked, self.order, cuts)
         printer = self._printer(dimensions, swapped)
         for node in order:
             if node in cuts:
@@ -143,14 +145,14 @@ class _Lister:
         for name, node in self.aliases.items():
             self._add(name, printer.function_body(node, printer.reference(node)), node)
         floats = {name for name, accessor in accessors.items() if is_float_scalar(accessor.field)}
-        self.outline.fast_forest = is_exact_in_float(self.forests, floats)
+        self.outline.fast_forest = is_exact_in_float(self.order, floats)
         return self.listing
 
     def _printer(self, dimensions: set[str], swapped: frozenset[Node]) -> Printer:
         if not self.deployment.stateless:
-            return Printer(self.references, self.forests.sums, dimensions, swapped)
+            return Printer(self.references, dimensions, swapped)
         taken = {*dimensions, *self.outline.vespa_names.values()}
-        return StatelessPrinter(self.references, self.forests.sums, taken, set(self.ranked), swapped)
+        return StatelessPrinter(self.references, taken, set(self.ranked), swapped)
 
     def _accessors(self, interface: Interface, inputs: Sequence[Input], dimensions: set[str]) -> dict[str, Accessor]:
         fields = {field.name: field for field in interface.fields}
@@ -183,7 +185,7 @@ class _Lister:
                 return "_".join([word(self.outline.vespa_names[source.name]), *numbers])
         if node.side == Side.QUERY and not layer_of(node.origin):
             return f"query_{function_stem(node.origin)}"
-        return "forest" if node in self.forests.sums else function_stem(node.origin)
+        return "forest" if is_sum_of_trees(node) else function_stem(node.origin)
 
     def _call(self, function: str) -> str:
         return f"rankingExpression({function})" if self.deployment.stateless else function
@@ -242,21 +244,19 @@ class _Lister:
     def _cut(self, adapted_inputs: set[Node]) -> set[Node]:
         roots = [*self.program.roots(), *self.vector]
         for sparing in (False, True):
-            cuts = choose_functions(roots, self.forests, sparing)
+            cuts = choose_functions(roots, self.order, sparing)
             if self.deployment.stateless:  # there is no way to tell Deploy that a function has mapped dimensions
                 cuts = {node for node in cuts if not node.type.mapped or node in self.names}
-            self.outline.chain = chain_length(self.forests.order, cuts | adapted_inputs, self.ranked) + bool(
-                self.aliases
-            )
+            self.outline.chain = chain_length(self.order, cuts | adapted_inputs, self.ranked) + bool(self.aliases)
             if self.outline.chain <= COMFORTABLE_CHAIN:
                 break
         if self.outline.chain > MAX_CHAIN:
-            loop = long_loop(self.forests.order, cuts | adapted_inputs, self.ranked, MAX_CHAIN - bool(self.aliases))
+            loop = long_loop(self.order, cuts | adapted_inputs, self.ranked, MAX_CHAIN - bool(self.aliases))
             raise TooDeep(self.outline.chain, MAX_CHAIN, loop)
         return cuts
 
     def _list_constants(self) -> None:
-        order = self.forests.order
+        order = self.order
         sliced = {node.operands[0] for node in order if isinstance(node, Slice)}
         per_cell = {operand for node in order if node.free for operand in node.operands}
         constants = [node for node in order if isinstance(node, Constant)]

@@ -59,7 +59,7 @@ def predictions(forest: Forest, trees: Sequence[Tree], engine: Engine) -> list[N
 def leaf_numbers(trees: Sequence[Tree]) -> list[Node]:
     def numbered(tree: Tree) -> Node:
         numbers = itertools.count()
-        return tree.with_leaves(lambda _: next(numbers))
+        return total([tree.with_leaves(lambda _: next(numbers))])
 
     return list(map(numbered, trees))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tf2rank.importer.tensorflow.forests.conditions import Conditions, Test
+from tf2rank.ir.forests import forest_of
 from tf2rank.ir.nodes import If, Node, Number
 from tf2rank.protos import Message
 
@@ -51,12 +52,12 @@ def _choice(fork: Fork, if_false: Node, if_true: Node) -> Node:
 
 def total(trees: Iterable[Node], bias: float = 0.0) -> Node:
     """Constants come last, as Vespa takes only a sum of nothing but trees for a forest."""
-    forest: Node | None = None
+    nests = []
     for tree in trees:
         if isinstance(tree, Number):
             bias += tree.value
         else:
-            forest = tree if forest is None else forest + tree
-    if forest is None:
+            nests.append(tree)
+    if not nests:
         return Number(bias)
-    return forest + bias if bias else forest
+    return forest_of(nests) + bias if bias else forest_of(nests)

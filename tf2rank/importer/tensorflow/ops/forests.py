@@ -16,7 +16,6 @@ from tf2rank.importer.tensorflow.lazy import Work
 from tf2rank.importer.tensorflow.ops.state import resource
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls
 from tf2rank.ir.nodes import Node
-from tf2rank.passes.trees import seal_trees
 
 if TYPE_CHECKING:
     from tf2rank.importer.tensorflow.forests.files import Forest
@@ -98,5 +97,4 @@ def inference(op: Op) -> Work[Outputs]:
 
 
 def side_by_side(columns: Sequence[Node], rows: Axis, dtype: str) -> Operand:
-    """The trees stay sealed until the passes are done, so that the steps on the way need not walk them."""
-    return concat([Computed(column, (rows, ()), dtype) for column in seal_trees(columns)], 1)
+    return concat([Computed(column, (rows, ()), dtype) for column in columns], 1)

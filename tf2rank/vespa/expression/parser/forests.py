@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from tf2rank.ir.forests import COMPARING, SPLIT, Forest, Trees
 from tf2rank.ir.nodes import Node, Side
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.trees import TESTS, Trees
 from tf2rank.vespa.expression.parser.expression import parse
 
 _FEWEST_SPLITS = 100
@@ -19,7 +19,7 @@ _AT_SPLITS = re.compile(rf"if\((!\()?([A-Za-z_]\w*+(?:\(\w+\))?) ([<>]=?|==) ({_
 _IS_SKELETON = re.compile(rf"(?:\(*+{_NUMBER}\)*+(?:, | \+ |\Z))++".encode()).fullmatch
 _AS_LIST = bytes.maketrans(b"();", b"  ,")
 _OPEN, _CLOSE, _COMMA, _PLUS = b"(),;"
-_TESTS = {test: place for place, test in enumerate(TESTS)}
+_TESTS = {test: place for place, test in enumerate(COMPARING)}
 
 
 def may_be_forest(text: str) -> bool:
@@ -27,7 +27,7 @@ def may_be_forest(text: str) -> bool:
 
 
 def parse_with_forests(text: str, resolve: Callable[[str], Node]) -> Node:
-    """As `parse_expression`, but gives `Trees` for a sum of trees that only compare features with numbers."""
+    """As `parse_expression`, but gives a `Forest` for a sum of trees that only compare features with numbers."""
     if may_be_forest(text) and text.isascii():
         parts = _AT_SPLITS(text.replace("\n", " "))
         between, negated, names, tests, thresholds = (parts[place::5] for place in range(5))
@@ -36,11 +36,12 @@ def parse_with_forests(text: str, resolve: Callable[[str], Node]) -> Node:
             numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
             features = [parse(name, resolve) for name in numbers]
             if all(feature.type.is_scalar and feature.side != Side.CONSTANT for feature in features):
-                is_negated = np.array(list(map(bool, negated)))
-                yes, no = np.where(is_negated, shape.branches[::-1], shape.branches)
-                columns = [list(map(numbers.get, names)), list(map(_TESTS.get, tests)), limits]
-                splits = np.array([*columns, yes, no, shape.depths], np.float64).T[shape.order]
-                return Trees(features, splits.ravel(), shape.leaves, shape.roots)
+                splits = np.empty(len(names), SPLIT)
+                splits["feature"], splits["test"] = list(map(numbers.get, names)), list(map(_TESTS.get, tests))
+                splits["is_negated"], splits["threshold"] = list(map(bool, negated)), limits
+                splits["then"], splits["otherwise"] = shape.branches
+                splits["probability"], splits["depth"] = shape.probabilities, shape.depths
+                return Forest(features, Trees(splits.take(shape.order), shape.leaves, shape.roots))
     return parse(text, resolve)
 
 
@@ -58,6 +59,7 @@ class _Shape(NamedTuple):
 
     order: Array  # of the splits, each after its branches
     branches: Array  # (2, splits)
+    probabilities: Array
     depths: Array
     leaves: Array
     roots: Array
@@ -106,4 +108,6 @@ def _shape(skeleton: bytes) -> _Shape | None:
     depths = np.zeros(len(splits) + 1, np.intp)  # by rank; the last stands for every leaf
     for same_level in np.split(splits, np.flatnonzero(np.diff(item_levels[is_split][splits])) + 1)[::-1]:
         depths[ranks[same_level]] = 1 + depths[np.maximum(branches[:, same_level], -1)].max(axis=0)
-    return _Shape(np.argsort(ranks), branches, depths[ranks], values[is_leaf], numbers[items[: firsts[0]]])
+    hints = np.full(len(splits), np.nan)
+    hints[splits[counts == 3]] = values[probabilities]
+    return _Shape(np.argsort(ranks), branches, hints, depths[ranks], values[is_leaf], numbers[items[: firsts[0]]])
