@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 import tf2rank
+from tests.importer.harness import for_model
 from tests.stablehlo.harness import all_cases, trial_of
 from tf2rank.importer.stablehlo.bytecode import read_module
 from tf2rank.importer.stablehlo.bytecode.versions import LAYOUTS
@@ -32,6 +33,14 @@ def test_agrees_in_vespa(case, vespa):
 def test_is_refused(case):
     with pytest.raises(tf2rank.Error, match=case.refused):
         _ = trial_of(case).package
+
+
+@for_each(lambda case: case.declines)
+def test_declines(case):
+    trial = trial_of(case)
+    for values in case.declines:
+        with pytest.raises(tf2rank.Error, match="node"):
+            tf2rank.load(trial.package, engine="numpy")(for_model(trial.changed(values)))
 
 
 def test_every_op_has_a_case():

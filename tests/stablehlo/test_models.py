@@ -90,3 +90,37 @@ def test_verify_never_moves_what_is_compared_exactly():
 
     module = jax.export.export(jax.jit(function))(*[weights(2, 2)] * 7).mlir_module_serialized
     assert inputs_that_may_move(module, 7) == [2, 5, 6]
+
+
+def saved_with_history(function, folder, spec, as_dense=lambda history: history):
+    module, converted = tf.Module(), jax2tf.convert(function, polymorphic_shapes=["b, n"], with_gradient=False)
+    module.score = tf.function(lambda history: {"score": converted(as_dense(history))}, autograph=False)
+    tf.saved_model.save(module, str(folder), module.score.get_concrete_function(spec))
+    return folder
+
+
+def last_item(history):
+    return jnp.asarray(PARAMETERS["users"])[history][jnp.arange(history.shape[0]), (history != 0).sum(1) - 1].sum(1)
+
+
+def test_verify_gives_tensorflow_lists_of_one_length_at_a_time(tmp_path):
+    saved = saved_with_history(last_item, tmp_path, tf.TensorSpec([None, None], tf.int32, "history"))
+    report = tf2rank.verify(saved, rows=24)
+    assert report, str(report)
+    model, lists = tf2rank.convert(saved), [[3, 4, 0], [5]]
+    np.testing.assert_allclose(model({"history": lists})["score"], [last_item(np.array([x]))[0] for x in lists], 1e-5)
+    with pytest.raises(tf2rank.Error, match="value >= 1 for dimension variable 'n'"):
+        model({"history": [[]]})
+
+
+def test_the_last_item_of_a_list_that_tensorflow_pads(tmp_path):
+    def padded(text):
+        return tf.strings.to_number(tf.strings.split(text), tf.int32).to_tensor()
+
+    model = tf2rank.convert(
+        saved_with_history(last_item, tmp_path, tf.TensorSpec([None], tf.string, "history"), padded)
+    )
+    texts = ["3 4 5", "1", "7 8 0 0"]
+    np.testing.assert_allclose(model({"history": texts})["score"], last_item(padded(texts).numpy()), 1e-5)
+    with pytest.raises(tf2rank.Error, match="outside the row's own list"):
+        model({"history": [""]})

@@ -14,7 +14,7 @@ from tf2rank.agreement.calls import Call
 from tf2rank.datafiles import Chunk
 from tf2rank.encoding.arrays import as_array
 from tf2rank.encoding.batch import Batch
-from tf2rank.encoding.column import DTYPES, positions_of_items, splits_of
+from tf2rank.encoding.column import DTYPES, lengths_of, positions_of_items, splits_of
 from tf2rank.encoding.composites import with_columns_merged, with_parts_joined
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.entries import Entries
@@ -57,6 +57,10 @@ class Layout:
             if "batch" not in given.shape and not (self.listwise and is_item):
                 self.per_call.add(feature.name)
 
+        # Dense inputs of open length: the lists of one call must be equally long.
+        dense = {source.name for source in sources if not source.composite}
+        self._rectangular = [f.name for f in interface.features if f.is_list and not f.source and f.name in dense]
+
         # TensorFlow wants every required feature, also one that no output reads. Nor is it taken on trust that the
         # others go unread: they get a value that would show.
         read = {(feature.source, feature.key or feature.name) for feature in interface.features}
@@ -88,7 +92,7 @@ class Layout:
         if chunk.serialized:
             yield from self._of_records(chunk)
             return
-        batch = self._reader.read_rows(chunk.values) if self.per_call or self.per_list else None
+        batch = self._reader.read_rows(chunk.values) if self.per_call or self.per_list or self._rectangular else None
         rows = np.arange(chunk.row_count)
         breaks = _changes(batch, self.per_call, chunk.row_count)
         if self.listwise:
@@ -96,10 +100,24 @@ class Layout:
             groups = self._equal_lists([rows[start:end] for start, end in pairwise(lists)], set(breaks))
         else:
             groups = [list(rows[start:end, None]) for start, end in pairwise(breaks)]
+        if batch and self._rectangular:
+            groups = self._of_equal_lengths(groups, batch, chunk.row_count)
         for group in groups:
             step = self.batch_size or len(group)
             for start in range(0, len(group), step):
                 yield self._of_lists(chunk, group[start : start + step])
+
+    def _of_equal_lengths(self, groups: list[list[Array]], batch: Batch, row_count: int) -> list[list[Array]]:
+        """The groups divided further, so that each input of open length is a rectangle."""
+        lengths = [lengths_of(batch.features[name].with_row_count(row_count).flat()[1]) for name in self._rectangular]
+        kinds = np.unique(np.column_stack(lengths), axis=0, return_inverse=True)[1].ravel()
+        parts: dict[tuple[int, int, int], list[Array]] = {}
+        for number, group in enumerate(groups):
+            for rows in group:
+                for kind in np.unique(kinds[rows]).tolist():
+                    own = rows[kinds[rows] == kind]
+                    parts.setdefault((number, kind, self.list_size or len(own)), []).append(own)
+        return list(parts.values())
 
     def _equal_lists(self, lists: list[Array], breaks: set[int]) -> list[list[Array]]:
         """Consecutive lists that can share a call. One that is longer than the signature takes becomes several."""

@@ -18,6 +18,7 @@ _MOST_TRIED = 4  # inputs, as each costs an import
 _OVER_ROWS = frozenset(
     {"All", "Any", "ArgMax", "ArgMin", "Cumsum", "Max", "Mean", "Min", "Prod", "Sum", "TopKV2", "Softmax"}
     | {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
+    | {f"stablehlo.{name}" for name in ("reduce", "mean", "softmax", "sort", "reduce_window", "dot_general")}
 )
 
 
@@ -42,7 +43,16 @@ def import_model(saved: SavedModel, request: Request) -> pipeline.Imported:
         if cured := [problem for problem in refusal.problems if problem.node not in left]:
             options = " ".join(f"--constant {name}={_as_option(value)}" for name, value in constants.items())
             raise _with_remedy(refusal, cured, f"Or fix what it depends on when converting: {options}.")
+    if lists := [source for source in sources if not source.composite and (source.shape or ()).count(None) > 1]:
+        options = " ".join(f"--shape '{source.name}={_with_sizes(source)}'" for source in lists)
+        if not any("--shape '" in problem.reason for problem in refusal.problems):
+            raise _with_remedy(refusal, refusal.problems[-1:], f"To give the open axes a size, pass {options}.")
     raise refusal
+
+
+def _with_sizes(source: Source) -> str:
+    shape = source.shape or ()
+    return ",".join("None" if axis == shape.index(None) else str(size or "SIZE") for axis, size in enumerate(shape))
 
 
 def _left(saved: SavedModel, request: Request, refusal: Unconvertible) -> set[str]:

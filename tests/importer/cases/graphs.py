@@ -30,9 +30,19 @@ def open_dimension(x):
     return tf.reduce_mean(x, 1)
 
 
-@case(x=floats(None, None), refused="is open.*--shape 'x=None,SIZE'")
-def open_dimension_without_a_shape(x):
-    return tf.reduce_mean(x, 1)
+@case(x=floats(None, None))
+def open_dimension_as_a_list(x):
+    return tf.reduce_mean(x, 1), tf.reduce_sum(tf.reshape(tf.tanh(tf.reshape(x, [-1, 1])), tf.shape(x)), 1), x[:, -1]
+
+
+@case(x=floats(None, None), refused="is open.*--shape 'x=None,3'")
+def open_dimension_that_a_layer_fixes(x):
+    return x @ weights(3, 1)
+
+
+@case(x=floats(None, None), refused="--shape 'x=None,SIZE'")
+def open_dimension_in_the_output(x):
+    return tf.nn.softmax(x)
 
 
 @case(x=floats(3, None))

@@ -51,9 +51,27 @@ def all_pairs_of_rows(x):
     return x @ x.T
 
 
-@case(x=floats(None, 3), refused="a turn for each row.*jax.vmap")
+@case(x=floats(None, 3), refused="from one row of the batch to the next")
 def a_scan_over_the_rows(x):
     return lax.scan(lambda total, row: (total + row, total), jnp.zeros(3), x)[1]
+
+
+@case(x=floats(None, 3), refused="pairs every row with every other")
+def a_map_within_a_map(x):
+    return lax.map(lambda row: lax.map(lambda other: other @ row, x).sum(), x)
+
+
+@case(x=floats(None, 3), refused=OTHER_ROWS)
+def a_map_that_reads_all_rows(x):
+    return lax.map(lambda row: (x @ row).max(), x)
+
+
+@case(x=floats(None, 3), refused="another position than the turn's own|" + OTHER_ROWS)
+def a_loop_that_reads_what_it_wrote(x):
+    def turn(number, rows):
+        return lax.dynamic_update_index_in_dim(rows, x[number] + rows[0], number, 0)
+
+    return lax.fori_loop(0, x.shape[0], turn, x)
 
 
 @case(x=floats(None, 3), refused=OTHER_ROWS)

@@ -4,6 +4,6 @@ bytecode/ → module → tracing → terms → evaluation, with idioms and ops/ 
 """
 
 from tf2rank.importer.stablehlo.calling import call_module
-from tf2rank.importer.stablehlo.evaluation import Host
+from tf2rank.importer.stablehlo.evaluation import CountedLoop, Host
 
-__all__ = ["Host", "call_module"]
+__all__ = ["CountedLoop", "Host", "call_module"]

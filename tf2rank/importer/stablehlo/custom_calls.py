@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from tf2rank.hir.builders.functions import truth_of
 from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.hir.refusal import Problem
-from tf2rank.hir.values import Known
+from tf2rank.hir.values import Failed, Known
 from tf2rank.importer.stablehlo.constraints import are_index_lists, is_body_of, is_comparator, require
 from tf2rank.importer.stablehlo.evaluation import Evaluator
+from tf2rank.importer.stablehlo.lengths import are_one_size, require_of_sizes
 from tf2rank.importer.stablehlo.module import Type
 from tf2rank.importer.stablehlo.ops.cellwise import NAMED_FUNCTIONS
+from tf2rank.importer.stablehlo.patterns import comparison
 from tf2rank.importer.stablehlo.terms import Term, Terms
 
 _APPROXIMATE_TOP_K = ("ApproxTopK", "stablehlo.dynamic_approx_top_k")
@@ -88,9 +90,18 @@ def _approximate_top_k(term: Term, terms: Terms) -> Sequence[Term]:
 
 
 def failed_assertions(term: Term, evaluator: Evaluator) -> list[Problem]:
-    """JAX asserts what its export assumed of the sizes. One that holds for some batches only is the caller's matter."""
+    """JAX asserts what its export assumed of the sizes. What it asks of the batch's is the caller's matter."""
     values = list(map(evaluator.cells, term.operands))
-    if not values or not isinstance(values[0], Known) or values[0].has_sizes or truth_of(values[0]) is not False:
+    if not values or isinstance(values[0], Failed) or truth_of(values[0]):
+        return []
+    if truth_of(values[0]) is None:
+        if not term.operands[0].is_constant or values[0].rank:
+            return []
+        sides = map(evaluator.cells, comparison(term.operands[0], "==") or ())
+        if are_one_size(term, [side for side in sides if not isinstance(side, Failed)]):
+            evaluator.forget_sizes()
+        else:
+            require_of_sizes(term, values[0], evaluator.host.check)
         return []
     numbers = [str(value.array.flat[0]) if isinstance(value, Known) and value.array.size else "?" for value in values]
     message = str(term.attributes.get("error_message", "")).partition(" Using the following")[0][:400]

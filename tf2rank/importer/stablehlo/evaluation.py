@@ -1,6 +1,6 @@
 """Working terms out: only those that are needed, and without recursion however deep they lie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -10,12 +10,13 @@ from tf2rank.hir.builders.integers import Integers
 from tf2rank.hir.builders.layout import settled
 from tf2rank.hir.dtypes import cell_of
 from tf2rank.hir.refusal import Problem, Refusal
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Failed, Known, Operand, Value
 from tf2rank.importer.stablehlo import ops  # noqa: F401  # fills the registry
 from tf2rank.importer.stablehlo.idioms import recognised
 from tf2rank.importer.stablehlo.module import Type
 from tf2rank.importer.stablehlo.ops.cellwise import common_shape
-from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Op
+from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Check, Op
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor
 from tf2rank.importer.stablehlo.terms import Body, Term, Terms, argument, postorder
 from tf2rank.importer.stablehlo.unsupported import why_unsupported
@@ -30,6 +31,27 @@ class Budget(Protocol):
     def add_outputs(self, path: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> None: ...
 
 
+class CountedLoop(Protocol):
+    """A loop over the rows or along a list. None stands for a variable that is as it started, or stays as it is."""
+
+    @property
+    def count(self) -> Length: ...
+
+    @property
+    def counter(self) -> int:
+        """Which of the variables counts the turns."""
+
+    @property
+    def collected(self) -> Collection[int]:
+        """The variables that only get an element in each turn. The body gives that element."""
+
+    def initial(self) -> list[Value]: ...
+
+    def condition(self, turn: str, values: Sequence[Value | None]) -> Value: ...
+
+    def body(self, turn: str, values: Sequence[Value | None]) -> list[Value | None]: ...
+
+
 @dataclass(frozen=True)
 class Host:
     """What a module gets from the graph around it."""
@@ -37,11 +59,14 @@ class Host:
     path: str  # of its node
     budget: Budget
     integers: Integers
+    check: Check
+    trace: Callable[[CountedLoop], list[Value | None] | None]  # the variables' final values, if it can tell them
 
 
 class Evaluator:
     def __init__(self, host: Host) -> None:
         self.host, self.terms = host, Terms()
+        self._done: list[Term] = []
 
     def value(self, wanted: Term) -> Tensor | Failed:
         stack: list[tuple[Term, Term | None]] = [(wanted, None)]
@@ -57,6 +82,8 @@ class Evaluator:
                 stack += [(term, None), *((operand, None) for operand in reversed(waiting))]
             else:
                 term.results = self._lowered(term)
+            if term.results is not None:
+                self._done.append(term)
         assert wanted.results is not None
         return wanted.results if isinstance(wanted.results, Failed) else wanted.results[0]
 
@@ -72,6 +99,11 @@ class Evaluator:
 
     def cells(self, term: Term) -> Operand | Failed:
         return self.operand(term, lambda tensor: tensor.cells)
+
+    def forget_sizes(self) -> None:
+        """Once two sizes are known to be one, all that may spell either is worked out anew."""
+        while self._done:
+            self._done.pop().results = None
 
     def _shortcut(self, term: Term) -> Term | None:
         """Another term with the same value."""
@@ -104,7 +136,7 @@ class Evaluator:
             for declared in term.types:
                 cell_of(declared.dtype)
             with originating_in(term.path):
-                outputs = LOWERINGS[term.name](Op(term, tensors, self.host.integers, self._apply))
+                outputs = LOWERINGS[term.name](Op(term, tensors, self.host.integers, self.host.check, self._apply))
                 listed = outputs if isinstance(outputs, Sequence) else [outputs]
                 return [self._checked(term, tensors, *pair) for pair in zip(listed, term.types, strict=True)]
         except Refusal as error:

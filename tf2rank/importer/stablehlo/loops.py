@@ -1,20 +1,24 @@
 """Writing a loop out, turn by turn. Only what its condition reads is worked out while the turns are counted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from tf2rank.hir.axes import loop_of
 from tf2rank.hir.builders.functions import truth_of
-from tf2rank.hir.refusal import Problem
+from tf2rank.hir.refusal import CrossRow, Problem, Refusal
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Failed
 from tf2rank.importer.stablehlo.constraints import require_same_types
 from tf2rank.importer.stablehlo.desugaring import either
 from tf2rank.importer.stablehlo.evaluation import Evaluator
+from tf2rank.importer.stablehlo.open_loops import Body, Condition, OpenLoop
 from tf2rank.importer.stablehlo.patterns import aggregator_of, unspread
 from tf2rank.importer.stablehlo.terms import Term, argument
+from tf2rank.ir.nodes import originating_in
 from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
 
 _TURNS_DEPEND_ON_SIZE = (
-    "it takes a turn for each row of the batch or each item of a list of open length, and Vespa has no loops. "
-    "Use jax.vmap for the rows, and give a list a length with --shape."
+    "how many turns it takes depends on the size of the batch or of a list of open length, and it does not just count "
+    "from 0 up to that size. Write it with lax.scan, or give the list a length with --shape."
 )
 
 
@@ -22,14 +26,9 @@ class Loops:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator, self._terms = evaluator, evaluator.terms
         self._turns = 0  # of all loops
+        self._over_rows: set[Length] = set()  # the counts of those that are being traced
 
-    def unrolled(
-        self,
-        path: str,
-        start: Sequence[Term],
-        condition: Callable[[int, Sequence[Term]], Term],
-        body: Callable[[int, Sequence[Term]], Sequence[Term]],
-    ) -> Sequence[Term]:
+    def unrolled(self, path: str, start: Sequence[Term], condition: Condition, body: Body) -> Sequence[Term]:
         """The variables' final values."""
 
         def failed(failure: Failed) -> list[Term]:
@@ -41,15 +40,18 @@ class Loops:
         values = start
         uncertain: list[tuple[Term, Sequence[Term]]] = []  # each turn's condition, and the values before it
         for number in range(MAX_LOOP_ITERATIONS + 1):
-            test, after = condition(number, values), None
+            test, after = condition(str(number), values), None
             if (each := _for_any(test)) is not None:
-                after = body(number, values)
+                after = body(str(number), values)
                 if (unmasked := _unmasked(each, values, after)) is not None:
                     test, after = each, unmasked
             if isinstance(runs := self._evaluator.cells(test), Failed):
                 return failed(runs)
             if test.is_constant and truth_of(runs) is None:
-                return refused(_TURNS_DEPEND_ON_SIZE)
+                try:
+                    return self._traced(path, start, condition, body) or refused(_TURNS_DEPEND_ON_SIZE)
+                except Refusal as refusal:
+                    return refused(str(refusal))
             if truth_of(runs) is False:
                 break
             self._turns += 1
@@ -62,12 +64,28 @@ class Loops:
                 )
             if truth_of(runs) is None:
                 uncertain.append((test, values))
-            after = after or body(number, values)
+            after = after or body(str(number), values)
             require_same_types([term.types[0] for term in after], [term.types[0] for term in start])
             values = [new if new is old else self._carried(new) for new, old in zip(after, values, strict=True)]
         for test, before in reversed(uncertain):
             values = [either(test, new, old, self._terms) for new, old in zip(values, before, strict=True)]
         return values
+
+    def _traced(self, path: str, start: Sequence[Term], condition: Condition, body: Body) -> list[Term] | None:
+        if (loop := OpenLoop.of(self._evaluator, path, start, condition, body)) is None:
+            return None
+        if loop.count in self._over_rows:
+            raise CrossRow("pairs every row with every other")
+        outer = self._over_rows
+        self._over_rows = outer | {loop.count} if loop_of(loop.count).is_over_rows else outer
+        try:
+            with originating_in(path):
+                finals = self._evaluator.host.trace(loop)
+                if finals is None:
+                    return None
+                return [start[n] if value is None else loop.final(n, value) for n, value in enumerate(finals)]
+        finally:
+            self._over_rows = outer
 
     def _carried(self, term: Term) -> Term:
         is_computed = term.dtype.startswith(("float", "bfloat")) and not term.is_open

@@ -13,6 +13,10 @@ from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand
 from tf2rank.importer.stablehlo.tensors import Tensor
 from tf2rank.importer.stablehlo.terms import Body, Term
+from tf2rank.ir.program import Limit
+
+# Has Python raise, with the message, for a row in which the condition is false.
+Check: TypeAlias = Callable[[Operand, str, Limit | None], None]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Op:
     term: Term
     tensors: Sequence[Tensor]
     integers: Integers
+    check: Check
 
     # Runs a body on whole tensors, which broadcast. Its results have their common shape.
     apply: Callable[[Body, Sequence[Operand]], list[Operand]]

@@ -17,6 +17,7 @@ from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import iota, require_small, settled
 from tf2rank.hir.builders.movement import concat, stretch, take
 from tf2rank.hir.builders.reshaping import reshape, transpose
+from tf2rank.hir.nodes import EXAMPLE_COUNT, ROW_COUNT
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length
@@ -32,9 +33,11 @@ def replaced(shape: Sequence[Length], axis: int, *lengths: Length) -> Shape:
 
 
 def fixed(length: Length, doing: str) -> int:
-    if not isinstance(length, int):
-        raise CrossRow(f"{doing} along the batch, or along a list of open length (--shape can give it a length)")
-    return length
+    if isinstance(length, int):
+        return length
+    if {ROW_COUNT, EXAMPLE_COUNT}.isdisjoint(sizes.atoms_of(length)):
+        raise Refusal(f"it {doing} along a list of open length, which needs a fixed one. Give the list a length.")
+    raise CrossRow(f"{doing} along the batch, or along a list of documents")
 
 
 class Tensor:

@@ -79,7 +79,7 @@ class Tracer:
         if name == "while":
             condition, body = operation.regions
 
-            def turn(region: Region, number: int, values: Sequence[Term]) -> list[Term]:
+            def turn(region: Region, number: str, values: Sequence[Term]) -> list[Term]:
                 return self.run(region, values, replace(inner, path=f"{inner.path}/while/{number}"))
 
             return self._loops.unrolled(

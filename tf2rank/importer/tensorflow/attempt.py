@@ -15,7 +15,7 @@ from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Value
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints
 from tf2rank.importer.tensorflow.example_lists import real_examples, with_defaults, with_padding
-from tf2rank.importer.tensorflow.feeding import feed
+from tf2rank.importer.tensorflow.feeding import feed, fixed_lengths
 from tf2rank.importer.tensorflow.lazy import force
 from tf2rank.importer.tensorflow.rows import RowAxes
 from tf2rank.importer.tensorflow.sparse import note_fixed_widths
@@ -49,7 +49,7 @@ def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes) ->
     note_fixed_widths(context)
     values = with_defaults(context, values)
 
-    needs: dict[Problem, list[str]] = {}
+    needs = {problem: list(values) for problem in fixed_lengths(context)}
     assembly = _assembly(context)
     for sink in endpoints.sinks:
         for problem in _add_output(assembly, sink.name, sink.location, values[sink.name]):

@@ -56,6 +56,7 @@ class Context:
 
     sparse_inputs: dict[Node, str] = field(default_factory=dict)  # each one's list, and its name
     partitions: dict[tuple[str, int], Node] = field(default_factory=dict)  # each one's tensor, and its lists' length
+    open_lengths: dict[Node, tuple[str, tuple[int | None, ...]]] = field(default_factory=dict)  # input and shape
     suggested: Assumptions = field(default_factory=Assumptions)  # another way to read the inputs
     sets: set[Value] = field(default_factory=set)  # the values of sparse tensors whose lists have no repeats
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tf2rank.encoding import interface
 from tf2rank.encoding.interface import Feature, SignatureInput
 from tf2rank.hir import scalars
-from tf2rank.hir.assumptions import are_equally_long, assume
+from tf2rank.hir.assumptions import are_equally_long, assume, checks, identify
 from tf2rank.hir.axes import Axis, Loop, address_of, dims_of, length_of, row_loops
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.casting import cast
@@ -16,7 +16,7 @@ from tf2rank.hir.builders.ragged import Lists, longest
 from tf2rank.hir.builders.reshaping import expand_dims
 from tf2rank.hir.dtypes import cell_of
 from tf2rank.hir.folds import length
-from tf2rank.hir.nodes import Item, Var
+from tf2rank.hir.nodes import Apply, Item, Var
 from tf2rank.hir.refusal import Problem, Refusal
 from tf2rank.hir.sizes import linear
 from tf2rank.hir.values import Computed, Failed, Value, known
@@ -43,6 +43,8 @@ def feed(context: Context, source: Source, row_axes: RowAxes) -> None:
                 values = [_fixed(context, source, source.value, rows)]
             elif source.composite:
                 values = _listed(context, source, rows, side)
+            elif _has_open_length(source, rows):
+                values = [_dense_lists(context, source, rows, side)]
             else:
                 values = [_dense(context, source, rows, side)]
     except Refusal as refusal:
@@ -86,16 +88,51 @@ def _dense(context: Context, source: Source, rows: Mapping[int, RowPart], side: 
     return Computed(node, axes, source.dtype)
 
 
+def _has_open_length(source: Source, rows: Mapping[int, RowPart]) -> bool:
+    """Whether it is [rows..., None, ...] with no other open axis."""
+    open_axes = [axis for axis, size in enumerate(source.shape or ()) if size is None and axis not in rows]
+    return bool(rows) and list(rows) == list(range(len(rows))) and open_axes == [len(rows)]
+
+
+def _dense_lists(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> Computed:
+    """Each row's cells are a list, with whatever padding the caller has put in it.
+
+    All lists of one call are equally long. So the axis gets a length that is of no row in particular, and yet is each
+    row's own: it can size other tensors, and enter a score, as it could not if it were the batch's longest.
+    """
+    lists = _lists(context, replace(source, composite="ragged"), rows, side)
+    feature = context.features[source.name]
+    width = length(context.add_feature(feature, dims_of(lists.item_axes), ()))
+    context.open_lengths[width] = source.name, source.shape or ()
+    identify(linear(width) - linear(lists.loop.count))
+    axes = (*((loop,) for loop in lists.outer), (Loop(lists.loop.var, width),), *lists.item_axes)
+    return Computed(lists.item, axes, source.dtype)
+
+
+def fixed_lengths(context: Context) -> list[Problem]:
+    """Inputs of open length that the graph takes at one length only, as a dense layer does. They are no lists."""
+    problems = []
+    for holds, (_, limit) in checks().items():
+        match holds:
+            case Apply("equal" | "less_equal", (width, Number(size)) | (Number(size), width)) if not limit:
+                if source := context.open_lengths.get(width):
+                    problems.append(Problem(source[0], "Placeholder", _has_one_length(*source, int(size))))
+    return problems
+
+
+def _has_one_length(name: str, shape: tuple[int | None, ...], size: int) -> str:
+    last = len(shape) - 1 - shape[::-1].index(None)
+    example = ",".join(map(str, (*shape[:last], size, *shape[last + 1 :])))
+    return f"its shape {list(shape)} is open, and the model takes one size. Pass --shape '{name}={example}'."
+
+
 def _variables(rows: Mapping[int, RowPart]) -> list[Var]:
     return [part.loop.var for part in sorted(rows.values(), key=lambda part: part.name)]
 
 
-def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
+def _lists(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> Lists:
     item_shape = (source.shape or ())[len(rows) + 1 :]
     parts = tuple(rows.values())
-    is_usual = bool(source.parts) or len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
-    if list(rows) != list(range(len(rows))) or not rows or None in item_shape or not is_usual:
-        raise Refusal(f"a {source.composite} input must be [batch, items]. Export it in that shape.")
     cells = tuple(size or 0 for size in item_shape)
     item_axes = _axes(source, {}, cells)
     names = tuple(part.name for part in parts)
@@ -104,13 +141,21 @@ def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side:
     )
     feature = Feature(source.name, source.dtype, cells, side, is_list=True)
     items = context.add_feature(feature, dims_of(item_axes), _variables(rows))
-    lists = Lists.of(items, tuple(part.loop for part in parts), source.dtype, item_axes)
+    return Lists.of(items, tuple(part.loop for part in parts), source.dtype, item_axes)
+
+
+def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
+    item_shape = (source.shape or ())[len(rows) + 1 :]
+    is_usual = bool(source.parts) or len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
+    if list(rows) != list(range(len(rows))) or not rows or None in item_shape or not is_usual:
+        raise Refusal(f"a {source.composite} input must be [batch, items]. Export it in that shape.")
+    lists = _lists(context, source, rows, side)
     if source.composite == "ragged":
         return _ragged_parts(context, source, lists)
-    axes: list[Axis] = [(part.loop,) for part in parts]
+    axes: list[Axis] = [(part.loop,) for part in rows.values()]
     if source.name in context.assumed.sparse_vectors:
         return _sparse_vector(context, source, lists, axes, side, _variables(rows))
-    context.sparse_inputs[items] = source.name
+    context.sparse_inputs[lists.item.operands[0]] = source.name
     return sparse_parts(lists, axes)
 
 

@@ -48,11 +48,14 @@ def guesses(endpoints: Endpoints, query: Collection[str]) -> Iterator[RowAxes]:
             {name: batch[name] | ({along[name]: part} if name in along else {}) for name in shapes}, is_doubtful
         )
 
-    if second := {name: found[1] for name, found in open_axes.items() if len(found) > 1}:
+    # A second open axis that holds no documents is a list of the row's own, as the query's history is.
+    second = {name: found[1] for name, found in open_axes.items() if len(found) > 1}
+    of_documents = {name: axis for name, axis in second.items() if name not in query}
+    for listed in filter(None, [second, of_documents if of_documents != second else None]):
         for length in _output_lengths(endpoints, 1):
-            yield with_part(RowPart("list", length), second, is_doubtful=False)
-        yield with_part(RowPart("list"), second, is_doubtful=False)
-    else:
+            yield with_part(RowPart("list", length), listed, is_doubtful=False)
+        yield with_part(RowPart("list"), listed, is_doubtful=False)
+    if not of_documents:
         axis, role = (1, "list") if any(batch.values()) else (0, "batch")
         for length in _output_lengths(endpoints, axis):
             along = [name for name, shape in shapes.items() if shape[axis : axis + 1] == (length,)]

@@ -14,6 +14,7 @@ from tf2rank.hir.builders.functions import apply, comes_before, logical_and, log
 from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.values import Computed, Known, Operand, known
+from tf2rank.importer.stablehlo.lengths import in_own_list
 from tf2rank.importer.stablehlo.patterns import ORDERS
 from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Op
 from tf2rank.importer.stablehlo.tensors import Counting, Pieces, Plain, Shape, Tensor
@@ -230,6 +231,9 @@ def zeros_like(op: Op, value: Operand) -> Operand:
 def from_the_end(op: Op, ids: Operand, count: Operand) -> Operand:
     if isinstance(ids, Computed) and isinstance(count, Known) and not count.has_sizes and count.array.item() >= 0:
         return op.integers.from_the_end(ids, count.array.item())
+    is_fed = not op.term.operands[0].is_constant and op.term.operands[1].is_constant
+    if is_fed and (position := in_own_list(ids, count, op.check)) is not None:
+        return position
     is_negative = op.integers.compare("<", ids, known(0, op.dtype))
     if functions.truth_of(is_negative) is False:
         return ids

@@ -1,12 +1,13 @@
 """Matrix products and convolutions."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tf2rank.hir import sizes
 from tf2rank.hir.builders.contraction import einsum
 from tf2rank.hir.builders.convolution import convolved
-from tf2rank.hir.builders.elementwise import compare
-from tf2rank.hir.builders.movement import concat
+from tf2rank.hir.builders.elementwise import add, compare
+from tf2rank.hir.builders.movement import concat, take
 from tf2rank.hir.builders.reshaping import reshape, transpose
 from tf2rank.hir.builders.windows import Slide
 from tf2rank.hir.refusal import Refusal
@@ -98,6 +99,7 @@ def convolution(op: Op) -> Operand:
             spread.sliced(0, rows * group, rows * (group + 1)).full,
             weights.sliced(weights.rank - 1, filters // groups * group, filters // groups * (group + 1)).full,
             slides,
+            term.path,
         )
         for group in range(groups)
     ]
@@ -105,11 +107,24 @@ def convolution(op: Op) -> Operand:
     return transpose(_total(op, concat(results, -1)), [places.index(axis) for axis in range(len(places))])
 
 
-def _convolved(images: Operand, kernel: Operand, slides: Sequence[Slide]) -> Operand:
+def _convolved(images: Operand, kernel: Operand, slides: Sequence[Slide], origin: str) -> Operand:
     """The slides have no lengths yet: a window of one cell moves nothing, so it may also run along a list."""
     is_still = all(each[1:3] == (1, 1) and not each.before + each.after for each in slides)
     if is_still and kernel.shape[-2] == images.shape[-1]:
         others = [str(axis) for axis in range(images.rank - 1)]
         return einsum(images, [*others, "k"], reshape(kernel, kernel.shape[-2:]), "kf", [*others, "f"])
+    if len(slides) == 1 and not isinstance(images.shape[1], int) and kernel.shape[-2] == images.shape[-1]:
+        return _along_list(images, kernel, slides[0], origin)
     whole = [each._replace(length=Plain(images).length(axis, "slides a window")) for axis, each in enumerate(slides, 1)]
     return convolved(images, kernel, whole)
+
+
+def _along_list(images: Operand, kernel: Operand, slide: Slide, origin: str) -> Operand:
+    """For a list of open length: each tap of the kernel on the list shifted by so much."""
+    whole = padded(Plain(images), 1, (slide.before, slide.after, 0), Plain(known(0, images.dtype)), origin)
+    products = []
+    for tap in range(slide.size):
+        start = tap * slide.dilation
+        shifted = whole.sliced(1, start, start + whole.shape[1] - slide.reach + 1, slide.stride)
+        products.append(einsum(shifted.full, "rwk", take(kernel, 0, tap), "kf", "rwf"))
+    return reduce(add, products)
