@@ -1,9 +1,10 @@
 """A sum of products becomes a matrix product where it has the shape of one, and otherwise a fused reduction."""
 
 import math
+from dataclasses import replace
 
 from tf2rank.runtime.kernels import Term
-from tf2rank.runtime.lowering.cells import ROW, Cells, Factors, Sizes, all_sizes
+from tf2rank.runtime.lowering.cells import ROW, Cells, Factors, Sizes, View, all_sizes, constant_buffer, row_major
 from tf2rank.runtime.lowering.schedule import Schedule
 
 _NARROWEST = 4  # with fewer columns, vectors are better used along the sum
@@ -33,7 +34,23 @@ def contract(schedule: Schedule, first: Cells, second: Cells, summed: Sizes) -> 
 
 
 def _dot_products(schedule: Schedule, first: Cells, second: Cells, summed: Sizes) -> Cells:
-    return schedule.reduce(schedule.apply("*", first.kind, [first, second]), "sum", summed, first.kind)
+    factors = [_along(summed, first), _along(summed, second)]
+    return schedule.reduce(schedule.apply("*", first.kind, factors), "sum", summed, first.kind)
+
+
+def _along(summed: Sizes, cells: Cells) -> Cells:
+    """Weights with a few columns are transposed once, so that each column's sum reads neighbouring cells."""
+    if not _is_constant(cells) or len(summed) != 1:
+        return cells
+    (view,), (depth,) = cells.views, summed
+    columns = {name: size for name, size in cells.sizes.items() if name != depth}
+    if view.strides.get(depth, 1) == 1 or not 1 < math.prod(columns.values()) < _NARROWEST:
+        return cells
+    sizes = {**columns, **summed}
+    key = ("transposed", view.offset, *((size, view.strides.get(name)) for name, size in sizes.items()))
+    if key not in view.buffer.packed:
+        view.buffer.packed[key] = constant_buffer(view.as_array(sizes).copy())
+    return replace(cells, views=(View(view.buffer.packed[key], 0, row_major(sizes)),))
 
 
 def _columns(left: Cells, right: Cells) -> list[str]:
