@@ -7,6 +7,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from tests.runtime.support import SPECIAL, assert_agrees, given
+from tf2rank.encoding import steps
+from tf2rank.encoding.column import list_column
+from tf2rank.encoding.interface import Field, Form
+from tf2rank.encoding.raw import RawFormer
 from tf2rank.evaluator import Plan
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
@@ -124,6 +128,52 @@ def test_a_sequence_of_labels_needs_no_evaluator(read, monkeypatch):
     assert_agrees(roots, inputs, tolerance=0, plan=plan)
     monkeypatch.delattr(Plan, "__call__")
     plan(inputs)
+
+
+def nested_loops():
+    outer, inner = given("outer", position=None), given("inner", "double", item=None)
+    zeros = ir.Map([ir.Cast(outer, "double")], ir.Number(1)) * 0
+    sums = ir.Merge([ir.Reduce(ir.Call("max", outer, inner), "sum", ["item"]), zeros], ir.Parameter(0))
+    return ir.Reduce(ir.Cast(ir.Cast(sums, "float"), "double"), "sum")
+
+
+def weighted_words():
+    sequence, weights = given("words", key=None, position=None), given("weights", "double", position=None)
+    bag = ir.Cast(ir.Reduce(sequence * weights, "sum", ["position"]), "float")
+    return ir.Reduce(bag * table("key", ["x", "1"], [2, 3]), "sum")
+
+
+@pytest.mark.parametrize("make", [nested_loops, weighted_words])
+def test_a_sum_of_rounded_sums_needs_no_evaluator(make, monkeypatch):
+    roots = [make()]
+    plan = CompiledPlan(roots)
+    trials = [random_inputs(roots, 30, False, seed) for seed in range(4)]
+    for inputs in trials:
+        assert_agrees(roots, inputs, tolerance=0, plan=plan)
+    monkeypatch.delattr(Plan, "__call__")
+    for inputs in trials:
+        plan(inputs)
+
+
+def test_large_terms_cancel_before_their_sum_is_rounded():
+    sequence, weights = words("x x"), tensor_type("double", {"position": None})
+    cells = MappedRows(weights, 1, np.zeros(2, np.intp), (np.array(["0", "1"], object),), np.array([1e9 + 1, -1e9]))
+    assert CompiledPlan([weighted_words()])({"words": sequence, "weights": cells})[0].tolist() == [2]
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 19])
+@pytest.mark.parametrize("ids", [["-1", "0", "3"], ["0", "3", str(2**40)]])
+@pytest.mark.parametrize("most_cells", [0, 1000])
+def test_a_bag_of_ids_sums_their_rows(width, ids, most_cells, monkeypatch):
+    monkeypatch.setattr("tf2rank.runtime.blocks.tables._MOST_CELLS", most_cells)
+    bag, cells = given("bag", key=None), np.arange(3 * width).reshape(3, width)
+    step = steps.make("feature", name="bag", dtype="int64", is_list=True)
+    rows = [[3, 0, 3], [], [-1, 2**63 - 1, -(2**63)], [2**40, 1, 4, -2], [0]]
+    raw = RawFormer(Field("bag", step, Form.BAG, bag.type, bag.side))(list_column(rows, np.dtype(np.int64)))
+    plan = CompiledPlan([build.contract(bag, table("key", ids, cells), ["key"]), ir.Reduce(bag, "sum")])
+    sums, counts = plan.run({bag: raw}, len(rows))
+    assert sums.tolist() == (np.array([[row.count(int(label)) for label in ids] for row in rows]) @ cells).tolist()
+    assert counts.tolist() == list(map(len, rows))
 
 
 def test_repeated_labels_are_added_up_before_what_is_not_linear():

@@ -18,6 +18,7 @@ class RawFormer:
     def __init__(self, field: Field) -> None:
         self.field = field
         self.position_axis = {Form.SEQUENCE: 1, Form.LIST: 0}.get(field.form)
+        self.has_only_ones = field.form is not Form.LIST
         self._to_cells = cell_former(field) if field.form is Form.LIST else None
         self._items = field.step.width // field.type.block_size  # the blocks in a row of the column's values
         self._ones = np.ones(_MOST_KEPT_ONES, field.type.dtype)

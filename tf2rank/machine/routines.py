@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 DECLINED = -1
+LANES = 8
 
 # The types of arrays. A routine writes only to those whose type starts with Out.
 Bytes: TypeAlias = Any
@@ -33,6 +34,15 @@ def load32(data: Bytes, start: int) -> int:
 
 def load64(data: Bytes, start: int) -> int:
     """Eight bytes as a little-endian number."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def load_vector(numbers: Floats | Doubles, start: int) -> Any:
+    """`LANES` neighbouring numbers as doubles. `+` and `*` of two such vectors work on each lane."""
+    raise NotImplementedError("it exists only in routines")
+
+
+def store_vector(numbers: OutFloats | OutDoubles, start: int, vector: Any) -> None:
     raise NotImplementedError("it exists only in routines")
 
 

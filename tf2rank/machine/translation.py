@@ -41,6 +41,8 @@ _BUILT_IN: dict[object, Callable[..., Any]] = {
     float: lambda value: value.to("double"),
     routines.load32: lambda view, start: view.read_as("i32", start).to("i64") & 0xFFFFFFFF,
     routines.load64: lambda view, start: view.read_as("i64", start),
+    routines.load_vector: lambda view, start: view.read_lanes(start, routines.LANES).to("double"),
+    routines.store_vector: View.write_lanes,
     routines.remainder: _remainder,
     routines.copy: View.copy,
     routines.text_at: View.text_at,
@@ -98,7 +100,7 @@ def _parts(value: Any) -> list[Value]:
 def _type_of(value: Any) -> Any:
     if isinstance(value, View):
         return value.kind, value.is_writable
-    return tuple(map(_type_of, value)) if isinstance(value, tuple) else value.kind
+    return tuple(map(_type_of, value)) if isinstance(value, tuple) else (value.kind, value.lanes)
 
 
 class _Body:

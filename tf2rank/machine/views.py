@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tf2rank.machine.builder import Value, Variable
+from tf2rank.machine.builder import Value, Variable, type_name
 from tf2rank.machine.target import BYTES, Kind
 
 DECLINE = "decline"  # the label at which a routine gives up
@@ -39,9 +39,21 @@ class View(NamedTuple):
         return cell.to("i64") if self.kind == "i8" else cell
 
     def write(self, index: Value, value: Value) -> None:
+        if value.lanes > 1:
+            raise TypeError("a routine writes a vector to one cell")
+        self._store(self._cell(index), value)
+
+    def read_lanes(self, start: Value, lanes: int) -> Value:
+        first = self.part(start, start + lanes).start
+        return self.start.code.emit(f"load {type_name(self.kind, lanes)}, {first}, align 1", self.kind, lanes)
+
+    def write_lanes(self, start: Value, vector: Value) -> None:
+        self._store(self.part(start, start + vector.lanes).start, vector)
+
+    def _store(self, place: Value, value: Value) -> None:
         if not self.is_writable:
             raise TypeError("a routine writes to an array whose type does not start with Out")
-        self.start.code.line(f"store {value.to(self.kind)}, {self._cell(index)}, align 1")
+        self.start.code.line(f"store {value.to(self.kind)}, {place}, align 1")
 
     def read_as(self, kind: Kind, start: Value) -> Value:
         """Of bytes."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tf2rank.evaluator import fold
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
+from tf2rank.ir.intervals import Intervals
 from tf2rank.ir.tensor import Tensor
 from tf2rank.ir.types import TensorType, tensor_type
 from tf2rank.ir.walk import inputs_of, postorder, replaced, substitute
@@ -55,10 +57,12 @@ def with_blocks(roots: Sequence[ir.Node], single_labels: Collection[str] = ()) -
             continue
         if node.type.mapped:
             finder.follow(node)
-        elif node.operands and (source := node.operands[0]) in finder.found:
-            if isinstance(node, ir.Reduce) and (total := finder.total(node)):
+        elif isinstance(node, ir.Reduce):
+            if total := finder.total(node):
                 replacements[node] = total
-            elif isinstance(node, ir.Slice) and isinstance(label := _only_position(node), str):
+        elif isinstance(node, ir.Slice):
+            source, label = node.operands[0], _only_position(node)
+            if source in finder.found and isinstance(label, str):
                 slices.setdefault(source, {})[node] = label
     for source, labels in slices.items():
         replacements |= finder.slices(source, labels)
@@ -86,26 +90,56 @@ class _Finder:
         self._single_labels = single_labels
         self._places: dict[str, dict[Numbering, LabelPlace]] = {}
         self.found: dict[ir.Node, _Blocks] = {}
+        self._unrounded: dict[ir.Node, _Blocks] = {}  # fit only to be summed
         self._inputs: dict[Source, ir.Input] = {}
         self._sources: dict[ir.Node, Source] = {}
         self._numberings: dict[tuple[str, ...], Numbering] = {}
 
     def follow(self, node: ir.Node) -> None:
-        if blocks := self._blocks_of(node):
+        if blocks := self._blocks_of(node, self.found):
             self.found[node] = blocks
+        if blocks := self._without_rounding(node):
+            self._unrounded[node] = blocks
+
+    def _without_rounding(self, node: ir.Node) -> _Blocks | None:
+        """To round a sum, its blocks must be added up first. If it only goes into a larger sum, that can be spared:
+        the rounding changes the total no more than the order of its terms does."""
+        known = ChainMap(self._unrounded, self.found)
+        match node:
+            case ir.Cast([source]) if node.type.cell in ("float", "double"):
+                blocks = known.get(source)
+                is_rounded = source in self._unrounded or (source.type.cell, node.type.cell) == ("double", "float")
+                return blocks if blocks and blocks.is_unsummed and is_rounded else None
+            case ir.Call("*") | ir.Reduce(_, "sum") | ir.Rename() if any(x in self._unrounded for x in node.operands):
+                blocks = self._blocks_of(node, known)
+                return blocks if blocks and blocks.is_unsummed else None
+        return None
 
     def total(self, node: ir.Reduce) -> ir.Node | None:
         (source,) = node.operands
-        blocks = self.found[source]
+        blocks = self.found.get(source)
         if node.aggregator == "sum":
-            summed = self._reduced(node, blocks)
-            if summed is None:
-                return None
-            return self._of_single_labels(summed, node) or self._from_blocks(summed, source, node, "sum")
+            summed = blocks and self._reduced(node, blocks)
+            if summed and (dense := self._of_single_labels(summed, node)):
+                return dense
+            if terms := self._unrounded.get(source) or (None if blocks else self._inner_terms(source)):
+                summed = self._reduced(node, terms)
+            return self._from_blocks(summed, source, node, "sum") if summed else None
         # The others depend on which blocks there are, and on their order.
-        are_an_inputs = blocks.present is _ALWAYS and len(blocks.space.inputs) == 1
-        if are_an_inputs and node.aggregator in ("max", "min", "prod") and node.dimensions == source.type.mapped:
+        if blocks is None or blocks.present is not _ALWAYS or len(blocks.space.inputs) > 1:
+            return None
+        if node.aggregator in ("max", "min", "prod") and node.dimensions == source.type.mapped:
             return self._from_blocks(blocks.summed(), source, node, node.aggregator)
+        return None
+
+    def _inner_terms(self, sums: ir.Node) -> _Blocks | None:
+        """The terms of a loop over one list inside a loop over another. Zeros stand for the empty inner sums."""
+        while isinstance(sums, ir.Cast) and sums.type.cell in ("float", "double"):
+            sums = sums.operands[0]
+        match sums:
+            case ir.Merge([inner, filler], ir.Parameter(0)) if Intervals().of(filler).value == 0:
+                blocks = self._unrounded.get(inner) or self.found.get(inner)
+                return blocks if blocks and blocks.is_unsummed else None
         return None
 
     def _of_single_labels(self, blocks: _Blocks, total: ir.Node) -> ir.Node | None:
@@ -177,13 +211,13 @@ class _Finder:
             self._numberings[key] = Numbering(key)
         return self._numberings[key]
 
-    def _blocks_of(self, node: ir.Node) -> _Blocks | None:
+    def _blocks_of(self, node: ir.Node, known: Mapping[ir.Node, _Blocks]) -> _Blocks | None:
         if isinstance(node, ir.Input):
             labels = {name: Column(node, name) for name in node.type.mapped}
             return _Blocks(Space((node,)), labels, self._input(node, _block_type(node.type)))
         if isinstance(node, ir.Call | ir.Map) and len(node.operands) == 2:
-            return self._joined(node)
-        blocks = self.found.get(node.operands[0])
+            return self._joined(node, known)
+        blocks = known.get(node.operands[0])
         if blocks is None:
             return None
         match node:
@@ -200,8 +234,8 @@ class _Finder:
                 return replace(blocks, labels=labels, cells=build.rename(blocks.cells, names))
             case ir.Reduce():
                 return self._reduced(node, blocks)
-            case ir.Merge([_, second]) if second in self.found:
-                return _merged(node, blocks.summed(), self.found[second].summed())
+            case ir.Merge([_, second]) if second in known:
+                return _merged(node, blocks.summed(), known[second].summed())
         return None
 
     def _reduced(self, node: ir.Reduce, blocks: _Blocks) -> _Blocks | None:
@@ -216,9 +250,9 @@ class _Finder:
         cells = build.cast(cells, cells.type.decayed().cell)
         return replace(blocks, labels=labels, cells=cells, is_unsummed=blocks.is_unsummed or joins_blocks)
 
-    def _joined(self, node: ir.Node) -> _Blocks | None:
+    def _joined(self, node: ir.Node, known: Mapping[ir.Node, _Blocks]) -> _Blocks | None:
         is_linear = isinstance(node, ir.Call) and node.function == "*"
-        sides = [self.found.get(operand) for operand in node.operands]
+        sides = [known.get(operand) for operand in node.operands]
         left, right = (side if is_linear or side is None else side.summed() for side in sides)
         if left and right:
             paired = _paired(left, right) or _paired(right, left)
@@ -263,7 +297,8 @@ def _paired(first: _Blocks, second: _Blocks) -> _Blocks | None:
     else:
         space = second.space
         is_within = set(first.space.inputs) <= set(space.inputs) and set(first.space.equal) <= set(space.equal)
-        if not is_within or any(first.labels[name] != second.labels[name] for name in shared):
+        pairs = [{first.labels[name], second.labels[name]} for name in shared]
+        if not is_within or not all(len(pair) == 1 or pair in map(set, space.equal) for pair in pairs):
             return None
         if first.space == space and len(shared) < len(first.labels) and len(shared) == len(second.labels):
             return None  # the other way round assumes no more

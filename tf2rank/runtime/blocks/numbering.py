@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tf2rank.encoding.column import OBJECT, Column
-from tf2rank.encoding.compiled.strings import pack, packed
+from tf2rank.encoding.compiled.strings import INT64, pack, packed
 from tf2rank.encoding.compiled.tables import IntegerTable, StringTable, number_objects
 from tf2rank.encoding.labels import indirect_labels, to_labels
 from tf2rank.encoding.packed import Packed
@@ -35,18 +35,23 @@ class Numbering:
 
     def find_values(self, column: Column, drops_empty: bool = False) -> Array:
         """For a column of the strings or integers that the labels stand for."""
+        if found := self.entries_of(column, drops_empty):
+            entries, shift, places = found
+            # A sum that overflows is negative, and so is clipped like one below 0, to an entry that is -1.
+            return places.take(entries.ravel() + shift, mode="clip") if shift else places.take(entries.ravel())
+        values = column.values.ravel()
+        return np.where(drops_empty & (values == b""), NO_LABEL, self.find_labels(to_labels(values)))
+
+    def entries_of(self, column: Column, drops_empty: bool = False) -> tuple[Array, int, Array] | None:
+        """An entry for each value, a shift, and an array in which the value's place is at their sum.
+
+        A sum outside the array stands for its last cell, which is -1. None if there is too much text for spans.
+        """
         if type(column) is Packed or column.values.dtype == OBJECT:
-            table, numbers = self._of_strings
-            strings = packed(column)
-            if table and strings:
-                return numbers[drops_empty].take(table.find(strings).ravel())
-            values = column.values.ravel()  # too much text for spans
-            return np.where(drops_empty & (values == b""), NO_LABEL, self.find_labels(to_labels(values)))
-        integers, places = self._of_integers
-        if integers:
-            return places.take(integers.find(column.values).ravel())
-        # The first and last entries are -1. A sum that overflows is negative, and so is clipped like one below 0.
-        return places.take(np.add(column.values.ravel(), 1, dtype=np.int64), mode="clip")
+            (table, numbers), strings = self._of_strings, packed(column)
+            return (table.find(strings), 0, numbers[drops_empty]) if table and strings else None
+        integers, places, shift = self._of_integers
+        return integers.find(column.values) if integers else np.ascontiguousarray(column.values, INT64), shift, places
 
     def find_given(self, values: Array) -> Array | None:
         """As `find_values` with `drops_empty`, for a caller's integers, or objects that need not be strings."""
@@ -69,14 +74,16 @@ class Numbering:
         return StringTable(strings) if strings else None, (numbers, without_empty)
 
     @cached_property
-    def _of_integers(self) -> tuple[IntegerTable | None, Array]:
+    def _of_integers(self) -> tuple[IntegerTable | None, Array, int]:
+        """A table and the places of its keys, or else the places by integer, and what to add to get the index."""
         numbers = {}
         for number, label in enumerate(self._labels):
             with suppress(ValueError):
                 if str(integer := int(label)) == label and -(2**63) <= integer < 2**63:
                     numbers[integer] = number
-        if not numbers or min(numbers) < 0 or max(numbers) > min(_SPARSEST * len(numbers) + 1000, 2**30):
-            return IntegerTable(np.array(list(numbers), np.int64)), np.array([*numbers.values(), -1.0])
-        places = np.full(max(numbers) + 3, -1.0)
-        places[np.array(list(numbers)) + 1] = list(numbers.values())
-        return None, places
+        if not numbers or max(map(abs, numbers)) > min(_SPARSEST * len(numbers) + 1000, 2**30):
+            return IntegerTable(np.array(list(numbers), np.int64)), np.array([*numbers.values(), -1.0]), 0
+        shift = 1 - min(0, *numbers)
+        places = np.full(max(numbers) + shift + 2, -1.0)
+        places[np.array(list(numbers)) + shift] = list(numbers.values())
+        return None, places, shift

@@ -13,6 +13,7 @@ from tf2rank.ir.types import TensorType
 from tf2rank.runtime.blocks.recipes import FromBlocks, Position, Source
 from tf2rank.runtime.blocks.spaces import SpaceBlocks, in_full
 from tf2rank.runtime.blocks.sums import row_totals
+from tf2rank.runtime.blocks.tables import LabelTables
 
 Compile: TypeAlias = Callable[[Sequence[ir.Node]], Callable[[dict[ir.Node, Any], int], Sequence[Any]]]
 
@@ -63,6 +64,7 @@ class _Group:
         self._lookups = [(node, source) for node, source in self._sources.items() if isinstance(source, Position)]
         self._own_cells = [node for node, source in self._sources.items() if not isinstance(source, Position)]
         self._axes = {source.column.axis for _, source in self._lookups}
+        self._tables = LabelTables.of(nodes, self._sources, self._plan)
 
     def of_one_list(self, given: Mapping[ir.Node, Any]) -> list[Array] | None:
         """The common case, at the least cost: totals over one input's own blocks, as in an embedding bag."""
@@ -73,6 +75,8 @@ class _Group:
         count = splits.item(-1)
         if not count:
             return None
+        if self._tables and value.former.has_only_ones and (totals := self._tables.totals(value)):
+            return totals
         sources = {node: source.numbering.find_values(column) for node, source in self._lookups}
         for node in self._own_cells:
             sources[node] = value.cells[..., None]
@@ -81,7 +85,6 @@ class _Group:
             for cells, total in zip(self._plan(sources, count), self._totals, strict=True)
         ]
 
-    @np.errstate(all="ignore")
     def __call__(self, given: Mapping[ir.Node, Any], rows: int) -> Sequence[Any]:
         values = {read: given[operand] for read, operand in self._operands.items()}
         row_count = 1 if rows == 1 or all(_row_count(value) == 1 for value in values.values()) else rows
@@ -105,8 +108,9 @@ class _Group:
             elif into_rows in ("sum", "prod"):
                 gathered.append(row_totals(cells, blocks.splits, into_rows == "prod", node.type.shape, node.type.dtype))
             else:
-                runs = _Runs(blocks.rows, row_count)
-                gathered.append(runs.aggregate(cells[..., 0], into_rows).astype(node.type.dtype, copy=False))
+                with np.errstate(all="ignore"):
+                    extremes = _Runs(blocks.rows, row_count).aggregate(cells[..., 0], into_rows)
+                    gathered.append(extremes.astype(node.type.dtype, copy=False))
         return gathered
 
 
@@ -144,6 +148,7 @@ class _Runs:
         return with_empty_rows
 
 
+@np.errstate(all="ignore")
 def _placed(cells: Array, places: Position, blocks: SpaceBlocks, row_count: int, result: TensorType) -> Array:
     """Blocks with other labels, numbered -1, land in a spare place at the end."""
     placed = np.zeros((row_count, result.shape[0] + 1, *result.shape[1:]), result.dtype)
