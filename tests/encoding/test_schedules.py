@@ -31,3 +31,16 @@ def test_a_step_that_fails_for_some_bucket_is_left_as_it_is():
     bucket = steps.make("hash_fast", steps.make("feature", name="w", dtype="string", width=1, is_list=False), buckets=5)
     quotient = steps.make("floor_div", constant(7), bucket)
     assert schedule_of([quotient])[-1][2] == quotient.operands
+
+
+@pytest.mark.parametrize("token", [b"", b"b", b"[MASK]"])
+def test_a_masked_vocabulary_is_one_lookup(token):
+    words = steps.make("feature", name="words", dtype="string", width=1, is_list=False)
+    ids = steps.make("lookup", words, keys=np.array([b"a", b"b"], object), values=np.array([2, 3]), default=1)
+    is_masked = steps.make("equal", steps.make("constant", values=np.array([token], object)), words)
+    given = [b"a", b"b", b"", b"[MASK]", b"?"]
+
+    _, (_, compute, operands) = schedule_of([steps.make("select", is_masked, constant(0), ids)])
+    assert operands == (words,)
+    found = compute(Column(np.array(given, object)[:, None])).values.ravel().tolist()
+    assert found == [0 if word == token else {b"a": 2, b"b": 3}.get(word, 1) for word in given]

@@ -1,6 +1,7 @@
 """The order in which steps run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -27,9 +28,28 @@ def schedule_of(wanted: Sequence[Step], compute_of: Callable[[Step], Compute | N
         if step in needed:
             bucket = buckets.get(step, step)
             table = None if bucket is step else _tabulated(step, bucket)
-            schedule.append((step, table, (bucket,)) if table else (step, compute_of(step), step.operands))
+            same = _as_one_lookup(step) or step
+            schedule.append((step, table, (bucket,)) if table else (step, compute_of(same), same.operands))
             needed.update(schedule[-1][2])
     return schedule[::-1]
+
+
+def _as_one_lookup(step: Step) -> Step | None:
+    """A vocabulary with a mask token, as Keras writes it, is a vocabulary with one more key."""
+    if step.op != "select":
+        return None
+    test, masked, lookup = step.operands
+    if test.op != "equal" or lookup.op != "lookup" or lookup.operands[0] not in test.operands:
+        return None
+    (word,) = lookup.operands
+    token = test.operands[test.operands[0] is word]
+    if word.dtype != "string" or not all(
+        x.op == "constant" and x.width == 1 and not x.is_list for x in (token, masked)
+    ):
+        return None
+    keys = np.append(lookup.options["keys"], token.options["values"])
+    values = np.append(lookup.options["values"], masked.options["values"])
+    return replace(lookup, options={**lookup.options, "keys": keys, "values": values})
 
 
 def _buckets_behind(order: Sequence[Step]) -> dict[Step, Step]:

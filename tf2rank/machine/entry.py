@@ -28,7 +28,7 @@ def entry_function(function: Callable[..., int], name: str) -> Function:
     code.jump(DECLINE, count.differs(len(types)))
 
     arguments: list[Value | View] = []
-    output_bytes = code.number(0)
+    output_bytes = objects = code.number(0)
     for position, type_name in enumerate(types):
         if type_name == "int":
             arguments.append(code.call("PyLong_AsLongLong", "i64", given.word(position, "ptr")))
@@ -37,9 +37,9 @@ def entry_function(function: Callable[..., int], name: str) -> Function:
             view = _view(given.word(position, "ptr"), type_name, buffers, held)
             arguments.append(view)
             output_bytes += view.length * BYTES[view.kind] * view.is_writable
-    if "Objects" not in types:
-        with code.when(output_bytes >= _WORTH_RELEASING):
-            thread_state.set(code.call("PyEval_SaveThread", "ptr"))
+            objects += view.length * (view.kind == "ptr")
+    with code.when((output_bytes >= _WORTH_RELEASING) & objects.equals(0)):
+        thread_state.set(code.call("PyEval_SaveThread", "ptr"))
     result.set(inlined(code, function, arguments))
 
     code.place(DECLINE)

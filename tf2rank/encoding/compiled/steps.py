@@ -113,7 +113,7 @@ def _comparison(step: Step) -> _Attempt | None:
 
 def _change_case(change: Callable[[bytes], bytes], step: Step) -> _Attempt | None:
     table = np.array(list(change(_EVERY_BYTE)), INT64)
-    return None if _text(step, "encoding") else _of_strings(lambda column: translated(column, table))
+    return None if _text(step, "encoding") else _of_strings(lambda column: translated(column, table, change))
 
 
 def _regex_replace(step: Step) -> _Attempt | None:

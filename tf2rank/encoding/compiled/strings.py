@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tf2rank.encoding.column import Column
@@ -80,9 +82,12 @@ def _translate(data: Bytes, spans: Ints, table: Ints, new_data: OutBytes, new_sp
     return size
 
 
-def translated(column: Packed, table: Array) -> Packed | None:
-    """With each byte replaced by its entry in the table."""
-    data, spans = np.empty(max(_total_length.run(column.spans), 0), UINT8), np.empty(column.spans.shape, INT64)
+def translated(column: Packed, table: Array, whole: Callable[[bytes], bytes] | None = None) -> Packed | None:
+    """With each byte replaced by its entry in the table. `whole` does the same to any text, and drops no byte."""
+    length = max(_total_length.run(column.spans), 0)
+    if whole and len(column.data) <= 2 * length:  # one run through the buffer, with no loop to end at each string
+        return Packed(whole(bytes(column.data)), column.spans, column.splits)
+    data, spans = np.empty(length, UINT8), np.empty(column.spans.shape, INT64)
     size = _translate.run(column.data, column.spans, table, data, spans)
     return None if size < 0 else Packed(data[:size], spans, column.splits)
 

@@ -20,6 +20,7 @@ from tf2rank.ir.tensor import Array
 _KINDS = {"string": wire.STRINGS, "float32": wire.FLOATS, "int64": wire.INTEGERS}
 _FLOAT32 = np.dtype(np.float32)
 _LONGEST_GUESS = 4096
+_NO_RECORDS, _NO_SPANS = np.empty(0, OBJECT), np.empty(0, INT64)
 
 
 class _DeclinedError(Exception):
@@ -43,15 +44,19 @@ class CompiledParser:
         has_frames = given.records == "SequenceExample" and not listwise
         self._frames = [_Part([replace(f, is_list=False)], defaults) for f in inner] if has_frames else []
         self._defaults = bytes(defaults)
+        # Strings must be spans of one buffer, but numbers can be read from the records where they lie.
+        self._reads_in_place = given.records == "Example" and all(f.dtype != "string" for f in outer)
 
     def parse(self, records: Array, padded: bool) -> Parsed | None:
         """The records are an object array with one axis."""
-        first = records[0] if len(records) else b""
-        room = min(len(first) * 3 // 2 + 64, _LONGEST_GUESS) if type(first) is bytes else 0
-        column = pack(records, None, self._defaults, room)
-        if column is None:
-            return None
         try:
+            if self._reads_in_place:
+                return Parsed(self._outer.read(self._defaults, _NO_SPANS, records=records), {}, None)
+            first = records[0] if len(records) else b""
+            room = min(len(first) * 3 // 2 + 64, _LONGEST_GUESS) if type(first) is bytes else 0
+            column = pack(records, None, self._defaults, room)
+            if column is None:
+                return None
             if self._given.records == "Example":
                 return Parsed(self._outer.read(column.data, column.spans), {}, None)
             if self._given.records == "SequenceExample":
@@ -136,19 +141,23 @@ class _Part:
             max((readers[f.key] for f in own if f.is_list), default=0) for own in (floats, words)
         )
 
-    def read(self, data: bytes | Array, messages: Array, other_tag: int = 0) -> dict[str, Column]:
-        return self.decode(data, *self.locate(data, messages, wire.FIRST, other_tag))
+    def read(
+        self, data: bytes | Array, messages: Array, other_tag: int = 0, records: Array = _NO_RECORDS
+    ) -> dict[str, Column]:
+        return self.decode(data, *self.locate(data, messages, wire.FIRST, other_tag, records), records)
 
-    def locate(self, data: bytes | Array, messages: Array, tag: int, other_tag: int) -> tuple[Array, int]:
-        cells = np.zeros((len(self.key_numbers), len(messages)), INT64)
-        return cells, _checked(wire.locate.run(data, messages, tag, other_tag, *self._keys, cells))
+    def locate(
+        self, data: bytes | Array, messages: Array, tag: int, other_tag: int, records: Array = _NO_RECORDS
+    ) -> tuple[Array, int]:
+        cells = np.zeros((len(self.key_numbers), len(messages) + len(records)), INT64)
+        return cells, _checked(wire.locate.run(data, records, messages, tag, other_tag, *self._keys, cells))
 
-    def decode(self, data: bytes | Array, cells: Array, size: int) -> dict[str, Column]:
+    def decode(self, data: bytes | Array, cells: Array, size: int, records: Array = _NO_RECORDS) -> dict[str, Column]:
         rows = cells.shape[1]
         words = np.empty((rows * self._fixed_words + size * self._word_lists, 1), INT64)
         floats = np.empty((rows * self._fixed_floats + size // 4 * self._float_lists, 1), _FLOAT32)
         splits, ends = np.empty((self._list_count, rows + 1), INT64), np.empty(len(self._layout), INT64)
-        _checked(wire.decode.run(data, cells, rows, self._table, words, floats.view(UINT8), splits, ends))
+        _checked(wire.decode.run(data, records, cells, rows, self._table, words, floats.view(UINT8), splits, ends))
 
         columns = {}
         word_start = float_start = list_number = 0

@@ -1,6 +1,7 @@
 """Routines that read records as protobuf's libraries write them: no unknown fields, keys first, and numbers packed.
 
-A cell is a serialized Feature, or a FeatureList. Places count from the start of the data, which holds all records.
+A cell is a serialized Feature, or a FeatureList. Places count from the start of the data, which holds all records. If
+`records` is not empty, it has each row's record in place of the data, and places count from that record's start.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from tf2rank.encoding.compiled.strings import span_of
 from tf2rank.encoding.compiled.tables import place_of
 from tf2rank.encoding.packed import LENGTH_MASK, SPAN_SHIFT
 from tf2rank.machine.lazy import Routine
-from tf2rank.machine.routines import Bytes, Ints, OutBytes, OutInts, copy
+from tf2rank.machine.routines import Bytes, Ints, Objects, OutBytes, OutInts, copy, text_at
 
 # The tags of fields 1 to 3 when they are delimited. In a Feature, they are the three kinds of list.
 FIRST = STRINGS = 0x0A
@@ -66,15 +67,25 @@ def separate(data: Bytes, messages: Ints, firsts: OutInts, splits: OutInts, seco
 
 @Routine
 def locate(
-    data: Bytes, messages: Ints, tag: int, other_tag: int, key_data: Bytes, keys: Ints, slots: Ints, cells: OutInts
+    data: Bytes,
+    records: Objects,
+    messages: Ints,
+    tag: int,
+    other_tag: int,
+    key_data: Bytes,
+    keys: Ints,
+    slots: Ints,
+    cells: OutInts,
 ) -> int:
     """Finds the keys in each message's map under `tag`. `cells` has a row for each key, and is 0 where it is absent.
 
     Gives a bound on the bytes in the cells.
     """
-    size, rows = 0, len(messages)
+    size, rows = 0, len(records) + len(messages)
     for row in range(rows):
-        following, message_end = _bounds(messages[row])
+        if len(records):
+            data, _ = text_at(records, row)
+        following, message_end = (0, len(data)) if len(records) else _bounds(messages[row])
         while following < message_end:
             found = data[following]
             place, following = _content(data, following, message_end)
@@ -108,7 +119,8 @@ def _values(data: Bytes, cell: int, kind: int) -> tuple[int, int]:
 
 @Routine
 def decode(
-    data: Bytes,
+    shared: Bytes,
+    records: Objects,
     cells: Ints,
     rows: int,
     features: Ints,
@@ -129,7 +141,10 @@ def decode(
         for row in range(rows):
             if is_list:
                 splits[split_count + row] = count - first
-            place, end = _values(data, own[row] if own[row] & LENGTH_MASK else feature[4], kind)
+            data, is_given = shared, own[row] & LENGTH_MASK
+            if is_given and len(records):
+                data, _ = text_at(records, row)
+            place, end = _values(data, own[row] if is_given else feature[4], kind)
             before = count
             if kind == FLOATS:
                 assert not end - place & 3

@@ -43,7 +43,7 @@ def element(x: Step, *, values: Array) -> Prepared:
         outside = (indices < 0) | (indices >= len(values))
         if np.count_nonzero(outside):
             raise InputError(f"the id {indices[outside][0]} is out of range; give ids from 0 to {len(values) - 1}")
-        picked: Array = values[indices]
+        picked: Array = values.take(indices)
         return picked
 
     return pointwise(dtype, pick, x)
