@@ -124,3 +124,19 @@ def test_the_last_item_of_a_list_that_tensorflow_pads(tmp_path):
     np.testing.assert_allclose(model({"history": texts})["score"], last_item(padded(texts).numpy()), 1e-5)
     with pytest.raises(tf2rank.Error, match="outside the row's own list"):
         model({"history": [""]})
+
+
+@pytest.mark.parametrize("ones", [(), (1,)])
+def test_the_history_of_one_query_beside_its_candidates(ones, tmp_path):
+    def score(history, items):
+        table = jnp.asarray(PARAMETERS["users"])
+        return (table[items] * table[history].mean(-2, keepdims=True)).sum(-1)
+
+    module, first = tf.Module(), "_, " * len(ones)
+    converted = jax2tf.convert(score, polymorphic_shapes=[f"{first}m", f"{first}n"], with_gradient=False)
+    module.score = tf.function(lambda history, items: {"score": converted(history, items)}, autograph=False)
+    specs = [tf.TensorSpec([*ones, None], tf.int32, name) for name in ("history", "items")]
+    tf.saved_model.save(module, str(tmp_path), module.score.get_concrete_function(*specs))
+    inputs = {"history": np.reshape([3, 4, 4], (*ones, 3)), "items": np.reshape([1, 2], (*ones, 2))}
+    np.testing.assert_allclose(tf2rank.convert(tmp_path, query=["history"])(inputs)["score"], score(**inputs), 1e-5)
+    assert tf2rank.verify(tmp_path, query=["history"], inputs=inputs)

@@ -145,7 +145,8 @@ def read_composite(given: SignatureInput, feature: Feature | None, value: Any) -
     if given.composite == "sparse" and isinstance(value, tuple) and len(value) == 3:
         return _read_sparse(given, feature, *value)
     if not given.shape:
-        return [], list_feature_column(feature, [value])
+        is_in_one = is_sequence(value) and len(value) == 1 and np.ndim(value[0]) > len(feature.shape)  # as [1, None]
+        return [], list_feature_column(feature, value if is_in_one else [value])
     if len(given.shape) == 1:
         column = list_feature_column(feature, value)
         return [column.row_count], column

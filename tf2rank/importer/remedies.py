@@ -38,13 +38,17 @@ def import_model(saved: SavedModel, request: Request) -> pipeline.Imported:
             if names := [repr(one.name) for one in tried if not _left(saved, _with_one_row(request, [one]), refusal)]:
                 remedy = f"If {' or '.join(names)} is sent with one row for all candidates, name it with --query."
                 raise _with_remedy(refusal, refusal.problems, remedy)
+    lists = [source for source in sources if not source.composite and (source.shape or ()).count(None) == 1]
+    if (of_query := [source for source in lists if source.name in request.query]) and len(of_query) < len(lists):
+        with suppress(Unconvertible):
+            return pipeline.import_model(saved, request, has_one_query=True)
     for constants in _constants_to_try([source for source in sources if _is_setting(source)][:_MOST_TRIED]):
         left = _left(saved, replace(request, constants={**request.constants, **constants}), refusal)
         if cured := [problem for problem in refusal.problems if problem.node not in left]:
             options = " ".join(f"--constant {name}={_as_option(value)}" for name, value in constants.items())
             raise _with_remedy(refusal, cured, f"Or fix what it depends on when converting: {options}.")
-    if lists := [source for source in sources if not source.composite and (source.shape or ()).count(None) > 1]:
-        options = " ".join(f"--shape '{source.name}={_with_sizes(source)}'" for source in lists)
+    if wide := [source for source in sources if not source.composite and (source.shape or ()).count(None) > 1]:
+        options = " ".join(f"--shape '{source.name}={_with_sizes(source)}'" for source in wide)
         if not any("--shape '" in problem.reason for problem in refusal.problems):
             raise _with_remedy(refusal, refusal.problems[-1:], f"To give the open axes a size, pass {options}.")
     raise refusal

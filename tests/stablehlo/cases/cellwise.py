@@ -165,3 +165,10 @@ def complex_numbers(x, y):
         jnp.where(x > 0, z, turn),
     ]
     return [jnp.abs(z), jnp.angle(z), z == turn, *((result.real, result.imag) for result in results)]
+
+
+@case(x=floats(None, 3), y=floats(None, 3, seed=1))
+def roots_and_products_of_complex_numbers(x, y):
+    z = lax.complex(x, y)
+    results = jnp.sqrt(z), lax.rsqrt(z), jnp.log(z), z.prod(1), jnp.fft.rfft(x, norm="ortho")
+    return [(result.real, result.imag) for result in results]

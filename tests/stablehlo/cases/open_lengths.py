@@ -34,6 +34,25 @@ def positions(history):
     return last, vectors[:, -1], decayed, jnp.tanh(vectors.reshape(-1, 4)).reshape(rows, length, 4).max(1)
 
 
+@case(history=HISTORY, groups=shaped([[0, 2, -1, 2]] * 4 + [[1, 3, 1, 0]], (None, None), "int32"))
+def scattered_from_a_list(history, groups):
+    rows, zeros = jnp.arange(history.shape[0])[:, None], jnp.zeros((history.shape[0], 10))
+    sums = jax.vmap(lambda vectors, own: jax.ops.segment_sum(vectors, own, 3))(TABLE[history], groups)
+    return zeros.at[rows, history].set(1.0), zeros.at[rows, history].add(2.0), sums
+
+
+@case(history=HISTORY, item=ints(None))
+def written_into_a_list(history, item):
+    appended = jnp.pad(history, ((0, 0), (0, 1))).at[jnp.arange(item.shape[0]), (history != 0).sum(1)].set(item)
+    replaced = lax.dynamic_update_slice(TABLE[history], TABLE[item][:, None], (0, 2, 0))
+    return (appended * jnp.arange(appended.shape[1])).sum(1), jnp.tanh(replaced.at[:, 0].add(1.0)).sum(1)
+
+
+@case(ids=ints(None, 3))
+def segments_of_the_flattened_batch(ids):
+    return jax.ops.segment_sum(TABLE[ids.reshape(-1)], jnp.repeat(jnp.arange(ids.shape[0]), 3), ids.shape[0])
+
+
 @case(items=floats(None, None, 4))
 def convolved(items):
     layout = "NWC", "WIO", "NWC"

@@ -270,4 +270,9 @@ def _components(source: Source, value: Any, dtype: Any) -> list[Any]:
     if value is None:
         shape = [1 if size is None else size for size in source.shape or ()]
         return [np.full(shape, b"" if source.dtype == "string" else 1, dtype)]  # 0 would hide that it is read
+    if isinstance(value, list) and source.shape and np.ndim(value) < len(source.shape):
+        # Lists of one length, which lack an axis if they are empty, or if the input is one query's [1, None].
+        value, last = np.array(value, dtype), len(source.shape) - source.shape[::-1].index(None)
+        ones = source.shape[:1] if source.shape[:2] == (1, None) and source.shape.count(None) == 1 else ()
+        value = value.reshape(*ones, *value.shape[: last - len(ones)], *source.shape[last:])
     return [value]

@@ -58,6 +58,13 @@ def _in_parts(term: Term, terms: Terms) -> Term | None:
     def joined(real: Term, imaginary: Term) -> Term:
         return terms.make("complex", [real, imaginary], term.types, term.path)
 
+    def polar(size: Term, angle: Term) -> Term:
+        return joined(*(on("multiply", size, on(wave, angle)) for wave in ("cosine", "sine")))
+
+    def reduced(op: str, operands: Sequence[Term]) -> Term:
+        body = terms.make(op, [terms.parameter(index, dtype) for index in range(2)], [Type(dtype, ())], "")
+        return terms.make("reduce", operands, [part_type], term.path, term.attributes, ((body,),))
+
     def squared_size(real: Term, imaginary: Term) -> Term:
         return on("add", on("multiply", real, real), on("multiply", imaginary, imaginary))
 
@@ -83,7 +90,13 @@ def _in_parts(term: Term, terms: Terms) -> Term | None:
         case "abs":
             return on("sqrt", squared_size(*first))
         case "exponential":
-            return joined(*(on("multiply", on(name, first[0]), on(wave, first[1])) for wave in ("cosine", "sine")))
+            return polar(on(name, first[0]), first[1])
+        case "log":
+            return joined(on(name, on("sqrt", squared_size(*first))), on("atan2", *first[::-1]))
+        case "sqrt" | "rsqrt":
+            size = on(name, on("sqrt", squared_size(*first)))
+            angle = on("multiply", on("atan2", *first[::-1]), terms.number(0.5 if name == "sqrt" else -0.5, dtype))
+            return polar(size, angle)
         case "divide":
             (a, b), (c, d) = first, term.operands[1].operands
             real = on("add", on("multiply", a, c), on("multiply", b, d))
@@ -92,11 +105,11 @@ def _in_parts(term: Term, terms: Terms) -> Term | None:
         case "compare" if term["comparison_direction"] in ("==", "!="):
             return on("and" if term["comparison_direction"] == "==" else "or", same_op(0), same_op(1))
         case "reduce" if aggregator_of(term.bodies[0]) == "sum":
-            body = (terms.make("add", [terms.parameter(index, dtype) for index in range(2)], [Type(dtype, ())], ""),)
-            sums = (
-                terms.make(name, same_op(i).operands, [part_type], term.path, term.attributes, (body,)) for i in (0, 1)
-            )
-            return joined(*sums)
+            return joined(*(reduced("add", same_op(part).operands) for part in (0, 1)))
+        case "reduce" if aggregator_of(term.bodies[0]) == "prod":  # as in the scale of a Fourier transform
+            sizes = [results_of(terms.like(each, "abs", each, dtype=dtype), terms)[0] for each in term.operands]
+            angles = [terms.like(each, "atan2", *each.operands[::-1], dtype=dtype) for each in term.operands]
+            return polar(reduced("multiply", sizes), reduced("add", angles))
         case "fft":
             parts_of_result = _transformed(term, dtype, terms)
             return joined(*parts_of_result) if term.dtype in _PART_OF else parts_of_result[0]

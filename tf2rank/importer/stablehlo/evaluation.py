@@ -60,6 +60,7 @@ class Host:
     budget: Budget
     integers: Integers
     check: Check
+    ops: dict[str, str]  # gets the op at each path, for faults that show only later
     trace: Callable[[CountedLoop], list[Value | None] | None]  # the variables' final values, if it can tell them
 
 
@@ -132,6 +133,7 @@ class Evaluator:
         if term.name == "result":
             return [results[0][term["index"]]]
         tensors = [each[0] for each in results]
+        self.host.ops.setdefault(term.path, _label(term))
         try:
             for declared in term.types:
                 cell_of(declared.dtype)

@@ -21,7 +21,7 @@ _REASONS = {
     r"(lapack|cusolver|hipsolver|ducc|dynamic_ducc)_.*": (
         "it calls a library of linear algebra on a matrix. Compute its result before the export, and store that."
     ),
-    r"complex|tuple": "Vespa has no complex numbers. Rewrite this part of the model with real ones.",
+    r"complex|real|imag|tuple": "Vespa has no complex numbers. Rewrite this part of the model with real ones.",
     r"vhlo\..*": "this version of the op is unknown. Upgrade tf2rank, or export the model with an older JAX.",
 }
 

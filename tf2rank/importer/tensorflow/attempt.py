@@ -65,7 +65,7 @@ def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes) ->
             attempt.result = program, with_padding(interface, context, values)
         except Refusal as refusal:
             needs = {Problem(endpoints.sinks[0].location.path, "", str(refusal)): list(values)}
-    ops = {path: op for path, op, _ in context.trace} if needs else {}
+    ops = context.module_ops | {path: op for path, op, _ in context.trace} if needs else {}
     attempt.problems = [
         problem._replace(op=problem.op or ops.get(problem.node, "?"), needed_by=tuple(outputs))
         for problem, outputs in needs.items()

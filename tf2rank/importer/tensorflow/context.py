@@ -52,6 +52,7 @@ class Context:
     # Each node's path, op and outputs, in the order that they were worked out.
     trace: list[tuple[str, str, list[Value]]] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)  # all that were begun
+    module_ops: dict[str, str] = field(default_factory=dict)  # by path, those inside modules from JAX
     turns: int = 0  # of all loops
 
     sparse_inputs: dict[Node, str] = field(default_factory=dict)  # each one's list, and its name

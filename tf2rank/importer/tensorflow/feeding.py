@@ -89,9 +89,11 @@ def _dense(context: Context, source: Source, rows: Mapping[int, RowPart], side: 
 
 
 def _has_open_length(source: Source, rows: Mapping[int, RowPart]) -> bool:
-    """Whether it is [rows..., None, ...] with no other open axis."""
+    """Whether it is [rows..., None, ...] with no other open axis. One query's list may be [None] or [1, None]."""
     open_axes = [axis for axis, size in enumerate(source.shape or ()) if size is None and axis not in rows]
-    return bool(rows) and list(rows) == list(range(len(rows))) and open_axes == [len(rows)]
+    if not rows and source.shape and source.shape[:2] == (1, None):
+        return open_axes == [1]
+    return list(rows) == list(range(len(rows))) and open_axes == [len(rows)]
 
 
 def _dense_lists(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> Computed:
@@ -100,12 +102,14 @@ def _dense_lists(context: Context, source: Source, rows: Mapping[int, RowPart], 
     All lists of one call are equally long. So the axis gets a length that is of no row in particular, and yet is each
     row's own: it can size other tensors, and enter a score, as it could not if it were the batch's longest.
     """
-    lists = _lists(context, replace(source, composite="ragged"), rows, side)
+    shape = source.shape or ()
+    ones = 0 if rows else shape.index(None)
+    lists = _lists(context, replace(source, composite="ragged", shape=shape[ones:]), rows, side)
     feature = context.features[source.name]
     width = length(context.add_feature(feature, dims_of(lists.item_axes), ()))
-    context.open_lengths[width] = source.name, source.shape or ()
+    context.open_lengths[width] = source.name, shape
     identify(linear(width) - linear(lists.loop.count))
-    axes = (*((loop,) for loop in lists.outer), (Loop(lists.loop.var, width),), *lists.item_axes)
+    axes = (*[()] * ones, *((loop,) for loop in lists.outer), (Loop(lists.loop.var, width),), *lists.item_axes)
     return Computed(lists.item, axes, source.dtype)
 
 

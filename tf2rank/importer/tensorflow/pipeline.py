@@ -19,7 +19,7 @@ from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints, possible_endpoints
 from tf2rank.importer.tensorflow.feeding import columns_name
 from tf2rank.importer.tensorflow.readings import competing_readings
-from tf2rank.importer.tensorflow.rows import RowAxes, guesses
+from tf2rank.importer.tensorflow.rows import RowAxes, guesses, with_one_query
 from tf2rank.importer.tensorflow.validation import BugWarning, blaming_the_right_party, with_true_causes
 from tf2rank.ir.nodes import Reduce, Side
 from tf2rank.ir.program import Program
@@ -49,10 +49,10 @@ def _unsealed(program: Program) -> Program:
     return program.with_roots(written_out(program.roots()))
 
 
-def import_model(saved: SavedModel, request: Request) -> Imported:
+def import_model(saved: SavedModel, request: Request, has_one_query: bool = False) -> Imported:
     tried = []
     for endpoints in possible_endpoints(saved, request):
-        tried.append((endpoints, _import(saved, request, endpoints)))
+        tried.append((endpoints, _import(saved, request, endpoints, has_one_query)))
         if not tried[-1][1].problems:
             break
     endpoints, attempt = max(tried, key=lambda pair: _progress(pair[1]))
@@ -64,14 +64,15 @@ def import_model(saved: SavedModel, request: Request) -> Imported:
     return Imported(program, interface, endpoints, partial(_inner_tensors, attempt), _one_for_each_key(context))
 
 
-def _import(saved: SavedModel, request: Request, endpoints: Endpoints) -> Attempt:
+def _import(saved: SavedModel, request: Request, endpoints: Endpoints, has_one_query: bool) -> Attempt:
     def run(row_axes: RowAxes, assumed: Assumptions) -> Attempt:
         context = Context(saved, frozenset(request.query), ops.load, assumed, request.max_list_length)
         with blaming_the_right_party(context), one_import():
             return attempt_import(context, endpoints, row_axes)
 
     def under(assumed: Assumptions) -> tuple[RowAxes, Attempt]:
-        return _first_that_holds(guesses(endpoints, request.query), partial(run, assumed=assumed))
+        tried = [with_one_query(endpoints, request.query)] if has_one_query else guesses(endpoints, request.query)
+        return _first_that_holds(tried, partial(run, assumed=assumed))
 
     row_axes, attempt = under(Assumptions())
     for other_axes, other in map(under, _other_readings(attempt, endpoints)):

@@ -66,6 +66,13 @@ def guesses(endpoints: Endpoints, query: Collection[str]) -> Iterator[RowAxes]:
     yield RowAxes(batch)
 
 
+def with_one_query(endpoints: Endpoints, query: Collection[str]) -> RowAxes:
+    """For a signature that takes one query with its candidates. An open axis of the query's is then a list."""
+    (*_, plain) = guesses(endpoints, query)
+    lists = {source.name for source in endpoints.sources if source.name in query and not source.composite}
+    return RowAxes({name: {} if name in lists else rows for name, rows in plain.by_input.items()})
+
+
 def _row_shape(source: Source) -> tuple[int | None, ...]:
     """Without a declared rank, strings are taken to be a batch of records. A list's own axis is not one of rows."""
     if source.shape is None:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf2rank.hir.builders import gathering
-from tf2rank.hir.builders.elementwise import compare, select
+from tf2rank.hir import sizes
+from tf2rank.hir.builders import gathering, scattering
+from tf2rank.hir.builders.elementwise import compare, maximum, minimum, select
 from tf2rank.hir.builders.functions import logical_and, truth_of
-from tf2rank.hir.builders.layout import as_computed, require_small
+from tf2rank.hir.builders.layout import as_computed, iota, require_small
 from tf2rank.hir.builders.movement import concat, merge_axes, take, take_or
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
@@ -20,7 +21,7 @@ from tf2rank.importer.stablehlo.ops.indexing import Windows, rearranged, single_
 from tf2rank.importer.stablehlo.ops.reductions import aggregated
 from tf2rank.importer.stablehlo.patterns import aggregator_of, parameter_of
 from tf2rank.importer.stablehlo.registry import Op, lowers
-from tf2rank.importer.stablehlo.tensors import Pieces, Plain, Tensor, fixed, replaced
+from tf2rank.importer.stablehlo.tensors import Pieces, Plain, Shape, Tensor, fixed, replaced
 from tf2rank.importer.stablehlo.terms import Body
 from tf2rank.ir.tensor import Array
 from tf2rank.limits import MAX_UNCERTAIN_ITERATIONS
@@ -47,6 +48,11 @@ def dynamic_update_slice(op: Op) -> Tensor:
     operand, update, *starts = op.tensors
     windows = Windows((), update.shape, {}, {}).fitted_to(operand)
     partial = [axis for axis in range(operand.rank) if update.shape[axis] != operand.shape[axis]]
+    if not all(isinstance(each.shape[axis], int) for axis in partial for each in (operand, update)):
+        for axis in partial:
+            ids, end = op.integers.cast(starts[axis].cells, "int64"), operand.shape[axis] - update.shape[axis]
+            windows.starts[axis] = Plain(minimum(maximum(ids, known(0, "int64")), known(end, "int64")))
+        return _along_open_axes(op, operand, update, windows, windows.layout(range(operand.rank), []), None)
     if len(partial) == 1 and (start := single_start(starts[axis := partial[0]])) is not None:
         # A loop collects its results this way, and they stay apart until all are read at once.
         length, size = operand.length(axis, "writes"), update.length(axis, "writes")
@@ -73,6 +79,12 @@ def scattered(
         raise Refusal(f"its updates {list(updates[0].shape)} do not fit. Check the shapes given with --shape.")
     if 0 in (*updates[0].shape, *shape):
         return operands
+    if body is not None and list(map(parameter_of, body)) == list(range(len(operands), 2 * len(operands))):
+        body = None
+    written = [shape[axis] for axis in _addressed(windows, shape)]
+    written += [length for axis, length in enumerate(windows.count) if axis not in windows.paired.values()]
+    if len(operands) == 1 and not all(isinstance(length, int) for length in written):
+        return [_along_open_axes(op, operands[0], updates[0], windows, layout, body)]
     starts: dict[int, Operand] = {}
     is_inside: Operand = known(True, "bool")
     for axis, size in enumerate(windows.sizes):
@@ -107,8 +119,6 @@ def scattered(
     old = [flat(each.cells, labels, addressed, lengths) for each in operands]
     new = [flat(each.cells, layout, each_update, update_shape) for each in updates]
     targets = flat(targets, target_labels, each_update, update_shape)
-    if body is not None and list(map(parameter_of, body)) == list(range(len(old), 2 * len(old))):
-        body = None
     if isinstance(targets, Known) and set(targets.shape[:-1]) <= {1} and not targets.has_sizes:
         results = _at_known_places(op, old, new, _sources(targets.array.ravel(), math.prod(lengths)), body)
     else:
@@ -117,6 +127,65 @@ def scattered(
         Plain(rearranged(reshape(each, (*each.shape[:-1], *lengths)), [*shared, *addressed], labels), shape)
         for each in results
     ]
+
+
+def _addressed(windows: Windows, shape: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(windows.sizes) if axis not in windows.paired and size != shape[axis]]
+
+
+def _along_open_axes(
+    op: Op, operand: Tensor, update: Tensor, windows: Windows, layout: Sequence[str], body: Body | None
+) -> Tensor:
+    """Where the updates or their targets lie along the batch or a list, as in a segment sum or a multi-hot vector."""
+    shape, integers, labels = operand.shape, op.integers, list(map(windows.label, range(operand.rank)))
+    addressed = _addressed(windows, shape)
+    leading = [*sorted(windows.paired), *addressed]
+    rest = [label for axis, label in enumerate(labels) if axis not in leading]
+    sources = [*windows.count_labels, *(labels[axis] for axis in addressed)]
+    source_shape = tuple(map(windows.length_of, sources))
+
+    def flat(value: Operand, own: Sequence[str], others: Sequence[str] = ()) -> Operand:
+        value = rearranged(value, own, [*sources, *others])
+        return merge_axes(Plain(value, source_shape + value.shape[len(sources) :]).full, 0, len(sources))
+
+    def counted(label: str) -> Operand:
+        return rearranged(iota(windows.length_of(label)), [label], sources)
+
+    starts = {axis: Plain(known(0, "int64"), windows.count) for axis in addressed} | windows.starts
+    places = {axis: counted(labels[axis]) for axis in windows.paired}
+    is_inside: Operand = known(True, "bool")
+    for axis, tensor in starts.items():
+        start = rearranged(integers.cast(tensor.cells, "int64"), windows.count_labels, sources)
+        if axis in addressed:
+            places[axis] = integers.arithmetic("add", start, counted(labels[axis]))
+        if axis not in addressed or windows.sizes[axis] != 1:  # a single cell that is outside is dropped anyway
+            is_inside = logical_and(is_inside, gathering.in_range(start, shape[axis] - windows.sizes[axis] + 1))
+    if not leading:
+        fixed(sizes.product(windows.count), "adds up or writes")
+    if truth_of(is_inside) is not True:
+        places[leading[-1]] = select(is_inside, places[leading[-1]], known(-1, "int64"))
+
+    def spread(values: Operand, aggregator: str, default: Operand | None = None) -> Operand:
+        positions, lengths = [flat(places[axis], sources) for axis in leading], [shape[axis] for axis in leading]
+        result = scattering.scatter(values, positions, lengths, aggregator, default)
+        return rearranged(result, [*(labels[axis] for axis in leading), *rest[: result.rank - len(leading)]], labels)
+
+    if body is not None and (aggregator := aggregator_of(body)):
+        totals = integers.wrapped(spread(flat(update.cells, layout, rest), aggregator))
+        return Plain(op.apply(body, [operand.cells, totals])[0], shape)
+    repeated = [length for axis, length in enumerate(windows.count) if axis not in windows.paired.values()]
+    if body is None and set(update.cells.shape) <= {1}:
+        new = reshape(update.cells, ())
+    elif set(repeated) <= {1}:
+        new = spread(flat(update.cells, layout, rest), scattering.ONLY)
+    else:
+        raise Refusal(
+            "it writes along the batch or a list of open length, and several updates may go to one cell. Combine "
+            "them by a sum, a minimum or a maximum, or give the list a length."
+        )
+    is_written = spread(flat(known(True, "bool"), []), "max", known(False, "bool"))
+    new = new if body is None else op.apply(body, [operand.cells, new])[0]
+    return Plain(select(is_written, new, operand.cells), shape)
 
 
 def _sources(targets: Array, count: int) -> Array:
