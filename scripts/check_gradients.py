@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import tf2rank
 from tf2rank.explanation import explain
+from tf2rank.model import runner_of
 
 OPTIONS = ("tags", "signature", "outputs", "query", "shapes")
 TOLERANCE = 1e-4  # of the largest derivative
@@ -54,7 +55,7 @@ def check(folder, case):
     with in_tensorflow():
         loaded = tf.saved_model.load(str(folder / "saved"), tags=case.get("tags"))
     function = loaded.signatures[case.get("signature") or "serving_default"]
-    interface = model._package.interface
+    interface = runner_of(model).package.interface
     errors, missed = [], [0.0]
     for output in interface.outputs:
         if not output.dtype.startswith("float"):

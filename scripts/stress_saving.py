@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 
 import tf2rank
+from tf2rank.model import runner_of
 from tf2rank.vespa import Package
 from tf2rank.vespa.package.layout import STAGING
 
@@ -33,7 +34,7 @@ CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link")
 
 
 def version(name, scale):
-    package = tf2rank.convert(SAVED, query="user", name=name)._package
+    package = runner_of(tf2rank.convert(SAVED, query="user", name=name)).package
     constants = {key: replace(value, cells=value.cells * scale) for key, value in package.listing.constants.items()}
     listing = replace(package.listing, constants=constants)
     return tf2rank.Model(Package(listing, package.interface, package.options, None, package.source), "numpy")

@@ -10,6 +10,7 @@ import pytest
 
 import tf2rank
 from tests.recorded import Case, cases
+from tf2rank.model import runner_of
 
 CONVERTIBLE = cases("dense", "features", "sequence", "trees")
 SAVED_PACKAGES = sorted(Path(__file__).parents[1].glob("testdata/packages/format-*/*"))
@@ -92,7 +93,7 @@ def test_a_score_can_be_one_cell_of_an_output():
     ],
 )
 def test_only_what_vespa_cannot_do_goes_through_the_encoder(name, raw, encoded):
-    package = tf2rank.convert(Case(name).saved, **Case(name).options)._package
+    package = runner_of(tf2rank.convert(Case(name).saved, **Case(name).options)).package
     fed = [field for field in package.interface.fields if field.name in package.features]
     assert ({field.name for field in fed if field.raw}, {field.name for field in fed if not field.raw}) == (
         raw,

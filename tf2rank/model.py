@@ -34,17 +34,17 @@ _PORTS_SHOWN = 12
 class Model:
     """A converted model. It is its Vespa package: every score comes from the package's own text and constants."""
 
-    def __init__(self, package: Package, engine: Engine = "compiled", threads: int = 1) -> None:
+    def __init__(self, package: Package, engine: Engine = "compiled", threads: int = 1, strict: bool = False) -> None:
         if not isinstance(package, Package):
             raise InputError(f"a Model comes from tf2rank.convert or tf2rank.load, not from {package!r:.60}")
         self._package, self._runner = package, Runner(package, engine, threads)
         self._gradients: dict[str | None, InputGradients] = {}
         self._added: Package | None = None  # as it was added to an application, whose documents it then feeds
-        self._strict = False
+        self._strict = strict  # whether a warning stops it from being saved
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = (self._package, self._runner.engine, self._runner.threads)
-        return Model, arguments, {"_added": self._added, "_strict": self._strict}
+        arguments = (self._package, self._runner.engine, self._runner.threads, self._strict)
+        return Model, arguments, {"_added": self._added}
 
     def __repr__(self) -> str:
         groups = {side: [one for one in self.inputs.values() if one.side == side] for side in ("query", "document")}
@@ -204,14 +204,13 @@ def convert(
     with on_disk(saved_model) as folder:
         saved, result = imported(folder, options)
         # The bindings are checked when the model is saved, since only then is it known what types they have.
-        model = Model(_built(saved, result, options, _deployment(options, result.interface)))
+        package = _built(saved, result, options, _deployment(options, result.interface))
     if strict:
         from tf2rank.vespa.package.staging import refuse_warnings
         from tf2rank.vespa.package.warnings import package_warnings
 
-        model._strict = True
-        refuse_warnings([*package_warnings(model._package), *model._package.slow_forms])
-    return model
+        refuse_warnings([*package_warnings(package), *package.slow_forms])
+    return Model(package, strict=strict)
 
 
 def imported(saved_model: FilePath, options: Options) -> tuple[SavedModel, Imported]:

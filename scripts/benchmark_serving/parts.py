@@ -15,6 +15,7 @@ from scripts.benchmark_serving.contestants import TensorFlow, microseconds, onnx
 from scripts.benchmark_serving.report import Section, chart, figure, table
 from scripts.benchmark_serving.rows import distinct_inputs
 from tests.recorded import Case
+from tf2rank.model import runner_of
 
 CHECKOUT = Path(tf2rank.__file__).parents[1]
 DOCUMENTS = (1, 100, 1000)
@@ -208,7 +209,7 @@ def corpus(setting):
 
 def _beside_tensorflow(case, model, tensorflow, count):
     requests = [
-        distinct_inputs(case, model._runner.encoder.interface, count, seed) for seed in range(8 if count == 1 else 2)
+        distinct_inputs(case, runner_of(model).encoder.interface, count, seed) for seed in range(8 if count == 1 else 2)
     ]
     tensors = list(map(tensorflow.tensors, requests))
     wanted = tensorflow(tensors[0])

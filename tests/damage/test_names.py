@@ -11,6 +11,7 @@ import pytest
 import tf2rank
 from tests.damage.writing import Graph
 from tests.recorded import serialize
+from tf2rank.model import runner_of
 from tf2rank.streaming.scoring import write_scores
 
 NAMES = [
@@ -71,10 +72,13 @@ def test_names_stay_text_and_the_package_deploys(run, vespa, saved, tmp_path, op
 
     model = tf2rank.load(folder, engine="numpy")
     inputs = INPUTS | {"word": NAMES}
-    batch = model._runner.encoder.read_rows(inputs)
+    batch = runner_of(model).encoder.read_rows(inputs)
     in_python = model(inputs)
     in_vespa = vespa(
-        model._package, model._runner.encoder.fields(batch, list(model._package.features)), batch.row_count, folder
+        runner_of(model).package,
+        runner_of(model).encoder.fields(batch, list(runner_of(model).package.features)),
+        batch.row_count,
+        folder,
     )
     for name, expected in EXPECTED.items():
         np.testing.assert_allclose(in_python[name], expected, atol=1e-4)
@@ -100,7 +104,7 @@ def test_names_stay_text_in_what_the_commands_print(run, saved, tmp_path):
     assert NAMES[3] in header  # a file gets the name as it is
 
     terminal = Terminal()
-    write_scores(tf2rank.load(tmp_path / "app", engine="numpy")._runner, str(rows), terminal, [], False, None)
+    write_scores(runner_of(tf2rank.load(tmp_path / "app", engine="numpy")), str(rows), terminal, [], False, None)
     assert is_harmless(terminal.getvalue()) and r"\x1b[2J" in terminal.getvalue()
 
 
@@ -118,6 +122,8 @@ def test_features_of_records_may_have_any_name(vespa, tmp_path):
     model = tf2rank.convert(graph.save(tmp_path))
 
     rows = [{name: [float(name == chosen)] for name in NAMES} for chosen in NAMES]
-    batch = model._runner.encoder.read_rows({"records": [serialize(row, "Example", {}) for row in rows]})
-    in_vespa = vespa(model._package, model._runner.encoder.fields(batch, list(model._package.features)), count)
+    batch = runner_of(model).encoder.read_rows({"records": [serialize(row, "Example", {}) for row in rows]})
+    in_vespa = vespa(
+        runner_of(model).package, runner_of(model).encoder.fields(batch, list(runner_of(model).package.features)), count
+    )
     assert np.ravel(in_vespa["y"]).tolist() == [2.0**number for number in range(count)]

@@ -12,6 +12,7 @@ from tf2rank.explanation import as_json, as_table, explain
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, If, Number, Reduce, Slice
 from tf2rank.ir.program import Program
+from tf2rank.model import runner_of
 from tf2rank.passes import optimise
 from tf2rank.passes.contributions import with_explanations
 from tf2rank.passes.precompute import precompute
@@ -113,7 +114,7 @@ def test_summary_features_equal_gradient_times_input(name):
     model = model_of(
         getattr(layers, name)(), lambda program, interface: (with_explanations(program, interface), interface)
     )
-    summaries = model._package.program.explanations
+    summaries = runner_of(model).package.program.explanations
     for field, values in zip(summaries, evaluate_rows(list(summaries.values()), layers.inputs), strict=True):
         np.testing.assert_allclose(values, explain(model, layers.inputs).cells[field], rtol=1e-3, atol=1e-5)
 

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tf2rank
+from tests.comparing import comparisons, for_each
 from tests.importer.harness import _recording, all_cases, for_model, trial_of
 from tests.recorded import cases as recorded_cases
 from tf2rank.errors import InputError
@@ -13,23 +14,10 @@ from tf2rank.importer.tensorflow.ops import supported_ops
 
 CASES = all_cases()
 
-
-def for_each(is_chosen):
-    return pytest.mark.parametrize("case", list(filter(is_chosen, CASES)), ids=lambda case: case.name)
+test_agrees, test_agrees_in_vespa, test_is_refused = comparisons(CASES, trial_of)
 
 
-@pytest.mark.parametrize("engine", ["numpy", "compiled"])
-@for_each(lambda case: not case.refused)
-def test_agrees(case, engine):
-    trial_of(case).check(engine)
-
-
-@for_each(lambda case: not case.refused and not case.not_in_vespa)
-def test_agrees_in_vespa(case, vespa):
-    trial_of(case).check_in_vespa(vespa)
-
-
-@for_each(lambda case: case.raises or case.declines)
+@for_each(CASES, lambda case: case.raises or case.declines)
 def test_raises(case):
     trial = trial_of(case)
     for values in case.raises:
@@ -39,12 +27,6 @@ def test_raises(case):
     for values in (*case.raises, *case.declines):
         with pytest.raises(InputError, match=r"node|the model"):
             model(for_model(trial.changed(values)))
-
-
-@for_each(lambda case: case.refused)
-def test_is_refused(case):
-    with pytest.raises(tf2rank.Error, match=case.refused):
-        _ = trial_of(case).package
 
 
 def test_every_op_has_a_case():

@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 import tf2rank
+from tf2rank.model import runner_of
 
 ROWS = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
 WEIGHTS = np.float32([[1], [-2]])
@@ -66,7 +67,7 @@ def test_a_function_that_is_called_twice_needs_whole_paths(saved):
 )
 def test_the_input_has_the_tensors_own_dtype(saved, output, name, given, expected):
     model = tf2rank.convert(saved, outputs=[output], inputs=[name])
-    assert {item.name: item.dtype for item in model._package.interface.inputs}[name] == given.dtype.name
+    assert {item.name: item.dtype for item in runner_of(model).package.interface.inputs}[name] == given.dtype.name
     np.testing.assert_array_equal(model({name: given})[output], expected)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import tf2rank
 from tests.recorded import Case
+from tf2rank.model import runner_of
 
 tf = pytest.importorskip("tensorflow")
 
@@ -83,7 +84,7 @@ def test_ops_at_their_kinks_and_ties(functions_model, name):
 def test_saved_models(name, precompute):
     case = Case(name)
     model = tf2rank.convert(case.saved, **case.options, precompute=precompute)
-    output = next(output for output in model._package.interface.outputs if output.dtype == "float32")
+    output = next(output for output in runner_of(model).package.interface.outputs if output.dtype == "float32")
     loaded = tf.saved_model.load(str(case.saved))
     cell = 1 if output.step.width > 1 else None
     expected = tape_gradient(loaded.signatures["serving_default"], case.inputs, output.name, cell)

@@ -7,11 +7,12 @@ import numpy as np
 
 from tf2rank.evaluator import row_of
 from tf2rank.ir.tensor_json import write_short
+from tf2rank.model import runner_of
 
 
 def hits_of(model, batch, relevance):
-    package = model._package
-    fields = model._runner.encoder.fields(batch, list(package.accessors))
+    package = runner_of(model).package
+    fields = runner_of(model).encoder.fields(batch, list(package.accessors))
     hits = []
     for row in range(batch.row_count):
         features = {}

@@ -13,6 +13,7 @@ import tf2rank
 from tests.recorded import Case
 from tests.replay.responses import hit, hits_of, response, written
 from tf2rank.cli import main
+from tf2rank.model import runner_of
 
 RANKER = Case("ranker")
 USER, ITEM = RANKER.inputs["user"][:5], RANKER.inputs["item"][:5]
@@ -154,7 +155,7 @@ def test_cells_are_labelled_by_their_bindings_in_any_file(app, tmp_path):
 
 def test_a_stored_field_is_credited_where_its_features_are_not_logged(tmp_path):
     model = saved(tmp_path / "app", precompute=True)
-    rows = hits_of(model, model._runner.encoder.read({"user": USER, "item": ITEM}), SCORES)
+    rows = hits_of(model, runner_of(model).encoder.read({"user": USER, "item": ITEM}), SCORES)
 
     def explained():
         path = written(tmp_path / "hits.json", response(rows))

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 import tf2rank
+from tests.comparing import comparisons, for_each
 from tests.importer.harness import for_model
 from tests.stablehlo.harness import all_cases, trial_of
 from tf2rank.importer.stablehlo.bytecode import read_module
@@ -13,29 +14,10 @@ from tf2rank.importer.stablehlo.registry import LOWERINGS
 
 CASES = all_cases()
 
-
-def for_each(is_chosen):
-    return pytest.mark.parametrize("case", list(filter(is_chosen, CASES)), ids=lambda case: case.name)
+test_agrees, test_agrees_in_vespa, test_is_refused = comparisons(CASES, trial_of)
 
 
-@pytest.mark.parametrize("engine", ["numpy", "compiled"])
-@for_each(lambda case: not case.refused)
-def test_agrees(case, engine):
-    trial_of(case).check(engine)
-
-
-@for_each(lambda case: not case.refused and not case.not_in_vespa)
-def test_agrees_in_vespa(case, vespa):
-    trial_of(case).check_in_vespa(vespa)
-
-
-@for_each(lambda case: case.refused)
-def test_is_refused(case):
-    with pytest.raises(tf2rank.Error, match=case.refused):
-        _ = trial_of(case).package
-
-
-@for_each(lambda case: case.declines)
+@for_each(CASES, lambda case: case.declines)
 def test_declines(case):
     trial = trial_of(case)
     for values in case.declines:

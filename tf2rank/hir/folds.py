@@ -10,7 +10,8 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from tf2rank.hir import indexing, scalars, sizes
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, limits_of
-from tf2rank.hir.intervals import ORDERINGS, interval
+from tf2rank.hir.integer_ops import ORDERINGS
+from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo, forget_conclusions
 from tf2rank.hir.nodes import (
     EXAMPLE,

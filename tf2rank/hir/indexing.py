@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS, cell_of
+from tf2rank.hir.integer_ops import OP_OF
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
 from tf2rank.hir.nodes import Apply, Opaque, Pick, Provided, Stack, Unwrapped, Var, is_symbolic, joint_dims, reads_batch
@@ -23,7 +24,7 @@ _MOST_CASES = 16
 _DEEPEST_PUSH = 60
 _picked: Memo[tuple[Node, str, Node, Scope], Node] = Memo(depends_on_assumptions=True)
 
-_INTEGER_OPS = {"+": "add", "-": "subtract", "*": "multiply", "%": "floor_mod", "/": "floor_div", "<": "less"}
+_INTEGER_OPS = OP_OF | {"%": "floor_mod", "/": "floor_div"}  # of positions, which are not negative
 
 
 def pick(tensor: Node, dim: str, position: Node, dtype: str, scope: Scope | None = None, depth: int = 0) -> Node:

@@ -1,7 +1,6 @@
 """Interval analysis: how large a node's cells can get."""
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,9 +8,11 @@ import numpy as np
 
 from tf2rank.hir import nodes as hir
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS, limits_of
+from tf2rank.hir.integer_ops import COMPARISONS, FUNCTION_OF, ORDERINGS
 from tf2rank.hir.memo import Memo
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.forests import Forest
+from tf2rank.ir.intervals import TRUTH_FUNCTIONS, ends_of
 from tf2rank.ir.nodes import Node
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.walk import postorder
@@ -40,9 +41,7 @@ class Interval(NamedTuple):
 ANY, TRUTH = Interval(-math.inf, math.inf), Interval(0, 1, True)
 _found: Memo[Node, Interval] = Memo()
 
-_SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "minimum": "min", "maximum": "max", "negative": "neg"}
-_SYMBOLS |= {"abs": "fabs", "truncate_mod": "%", "logical_and": "min", "logical_or": "max"}
-ORDERINGS = {"less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge}
+_KEEPING_COUNTS = {"+", "-", "*", "%", "max", "min", "neg", "fabs", "relu", "floor", "ceil"}
 _NEGATIONS = {"equal": "not_equal", "less": "greater_equal", "less_equal": "greater", "logical_or": "logical_and"}
 _NEGATIONS |= {negation: op for op, negation in _NEGATIONS.items()}
 
@@ -193,8 +192,10 @@ def _of_apply(node: hir.Apply, operands: list[Interval]) -> Interval:
             return Interval(0, LONGEST_LIST)
         case _ if options.get("buckets"):
             return Interval(0, options["buckets"] - 1)
-        case op if op in _SYMBOLS:
-            span = _of_call(_SYMBOLS[op], operands)
+        case "logical_and" | "logical_or":
+            return _of_call("min" if node.op == "logical_and" else "max", operands)._replace(is_count=True)
+        case op if op in FUNCTION_OF and op not in COMPARISONS:
+            span = _of_call(FUNCTION_OF[op], operands)
             is_clipped = op in ("minimum", "maximum") and span.is_within(-_LARGEST_OFFSET, _LARGEST_OFFSET)
             return span._replace(is_count=span.is_count or is_clipped)
     return of_dtype(node.dtype)
@@ -245,33 +246,8 @@ def _of_algebra(node: Node, operands: list[Interval]) -> Interval:
 
 
 def _of_call(function: str, operands: list[Interval]) -> Interval:
-    if function in ir.COMPARISONS or function in ("!", "&&", "||", "isNan"):
+    if function in TRUTH_FUNCTIONS:
         return TRUTH
-    (low, high, _), last = operands[0], operands[-1]
-    corners = [(left, right) for left in (low, high) for right in last[:2]]
-    is_count = operands[0].is_count and last.is_count
-    match function:
-        case "+":
-            return _between([low + last.low, high + last.high], is_count)
-        case "-":
-            return _between([low - last.high, high - last.low], is_count)
-        case "*":
-            return _between((left * right if left and right else 0 for left, right in corners), is_count)
-        case "/" if last.low > 0:
-            return _between(left / right for left, right in corners)
-        case "/" | "pow" | "sqrt" if min(low, last.low if function == "/" else 0) >= 0:
-            return Interval(0, math.inf)
-        case "max" | "min":
-            return _between(map(max if function == "max" else min, corners), is_count)
-        case "%":
-            largest = max(-last.low, last.high)
-            return Interval(0 if low >= 0 else -largest, largest, is_count)
-        case "neg":
-            return Interval(-high, -low, is_count)
-        case "fabs" | "relu":
-            return Interval(0, max(-low, high), is_count)
-        case "exp" | "sigmoid":
-            return Interval(0, math.inf if function == "exp" else 1)
-        case "floor" | "ceil" if math.isfinite(high - low):
-            return Interval(getattr(math, function)(low), getattr(math, function)(high), is_count)
-    return ANY
+    first, last = operands[0], operands[-1]
+    ends = ends_of(function, first[:2], last[:2])
+    return _between(ends, first.is_count and last.is_count and function in _KEEPING_COUNTS) if ends else ANY

@@ -9,7 +9,8 @@ from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
 from tf2rank.errors import InputError
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS, INTEGERS, cell_of, exceeds_doubles, numpy_dtype
-from tf2rank.hir.intervals import ORDERINGS, interval
+from tf2rank.hir.integer_ops import ORDERINGS
+from tf2rank.hir.intervals import interval
 from tf2rank.hir.nodes import OF_BATCH, Apply, Literal, Typed, joint_dims
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, Constant, Create, Node, Number, Reduce

@@ -1,8 +1,7 @@
 """Interval analysis of Programs: between which numbers every cell of a node lies."""
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ from tf2rank.ir.walk import postorder
 
 TRUTH_FUNCTIONS = ir.COMPARISONS | {"&&", "||", "!", "isNan"}
 
-_ARITHMETIC: dict[str, Callable[[float, float], float]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
-_BOUNDED = {"sigmoid": (0, 1), "tanh": (-1, 1)}
+_BOUNDED = {"sigmoid": (0, 1), "tanh": (-1, 1), "exp": (0, math.inf)}
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _ROUNDING = 1.01  # more than a sum can gain by it
 
@@ -134,33 +132,44 @@ def _of_call(function: str, operands: list[Interval]) -> Interval:
     if function in TRUTH_FUNCTIONS:
         holds = _decided(function, left, right)
         return TRUTH if holds is None else ONE if holds else ZERO
-    result = _of_numbers(function, left, right)
-    return result._replace(may_be_nan=True) if left.may_be_nan or right.may_be_nan else result
+    ends = ends_of(function, left[:2], right[:2]) if _makes_no_nan(function, left, right) else ()
+    return _span(ends)._replace(may_be_nan=left.may_be_nan or right.may_be_nan) if ends else ANY
 
 
-def _of_numbers(function: str, left: Interval, right: Interval) -> Interval:
-    is_finite = math.isfinite(left.magnitude + right.magnitude)
+def _makes_no_nan(function: str, left: Interval, right: Interval) -> bool:
+    if function in ("+", "-", "*", "/", "%"):
+        return math.isfinite(left.magnitude + right.magnitude) and (function not in ("/", "%") or right.low > 0)
+    return not right.may_be_nan if function in ("max", "min") else function not in ("pow", "sqrt")
+
+
+def ends_of(function: str, left: tuple[float, float], right: tuple[float, float]) -> Sequence[float]:
+    """Numbers between which the function's value lies unless it is NaN, or none. The HIR's analysis uses it too."""
+    (low, high), corners = left, [(a, b) for a in left for b in right]
     match function:
-        case "sigmoid" | "tanh":
-            return Interval(*_BOUNDED[function])
-        case "relu":
-            return Interval(max(left.low, 0), max(left.high, 0))
-        case "+" | "-" | "*" if is_finite:
-            return _span(_ARITHMETIC[function](a, b) for a in left[:2] for b in right[:2])
-        case "/" if right.low > 0 and is_finite:
-            return _span(a / b for a in left[:2] for b in right[:2])
-        case "%" if right.low > 0 and left.low >= 0 and is_finite:
-            return Interval(0, min(left.high, right.high))
-        case "max" | "min" if not right.may_be_nan:
-            choose = max if function == "max" else min
-            return Interval(choose(left.low, right.low), choose(left.high, right.high))
-        case "floor" | "ceil":
-            return _span((np.floor if function == "floor" else np.ceil)(left[:2]).tolist())
+        case "+":
+            return low + right[0], high + right[1]
+        case "-":
+            return low - right[1], high - right[0]
+        case "*":
+            return [a * b if a and b else 0 for a, b in corners]
+        case "/" if right[0] > 0:
+            return [a / b for a, b in corners]
+        case "/" | "pow" | "sqrt" if min(low, right[0] if function == "/" else 0) >= 0:
+            return 0, math.inf
+        case "%":
+            largest = max(-right[0], right[1])
+            return max(min(low, 0), -largest), min(max(high, 0), largest)
+        case "max" | "min":
+            return list(map(max if function == "max" else min, corners))
         case "neg":
-            return Interval(-left.high, -left.low)
+            return -high, -low
         case "fabs":
-            return Interval(max(left.low, -left.high, 0), left.magnitude)
-    return ANY
+            return max(low, -high, 0), max(-low, high)
+        case "relu":
+            return max(low, 0), max(high, 0)
+        case "floor" | "ceil":
+            return [getattr(math, function)(end) if math.isfinite(end) else end for end in left]
+    return _BOUNDED.get(function, ())
 
 
 def _decided(function: str, left: Interval, right: Interval) -> bool | None:

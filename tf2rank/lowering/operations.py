@@ -6,6 +6,7 @@ import numpy as np
 
 from tf2rank.hir.builders.formulas import floor_mod, truncated
 from tf2rank.hir.dtypes import FLOATS, cell_of, limits_of
+from tf2rank.hir.integer_ops import FUNCTION_OF
 from tf2rank.hir.intervals import before_wrapping, interval
 from tf2rank.hir.nodes import Apply
 from tf2rank.hir.wrapping import bit_count, bits_of, weighed, width_of, wrapped, wraps
@@ -14,9 +15,6 @@ from tf2rank.ir.build import call
 from tf2rank.ir.nodes import Call, If, Map, Node, Number, Parameter
 
 _HALF_WORD = 1 << 16
-_FUNCTIONS = {"add": "+", "subtract": "-", "multiply": "*", "minimum": "min", "maximum": "max", "negative": "neg"}
-_FUNCTIONS |= {"abs": "fabs", "truncate_mod": "%", "logical_and": "*", "logical_or": "||", "equal": "=="}
-_FUNCTIONS |= {"not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 
 
 def _and(x: Node, y: Node, dtype: str) -> Node:
@@ -57,7 +55,7 @@ _MAY_OVERFLOW = frozenset({"add", "subtract", "multiply", "negative", "abs", "fl
 
 def has_formula(node: Apply) -> bool:
     is_known = (
-        node.op in _FUNCTIONS or node.op in _FORMULAS or node.op in ("select", "cast", "logical_not", "bucketize")
+        node.op in FUNCTION_OF or node.op in _FORMULAS or node.op in ("select", "cast", "logical_not", "bucketize")
     )
     return is_known and "string" not in node.dtypes
 
@@ -77,7 +75,7 @@ def in_doubles(node: Apply, operands: Sequence[Node]) -> Node:
         return 1 - operands[0]
     if op == "floor_mod" and min(interval(operand).low for operand in node.operands) >= 0:
         op = "truncate_mod"
-    result = Call(_FUNCTIONS[op], *operands) if op in _FUNCTIONS else _FORMULAS[op](operands[0], operands[1], dtype)
+    result = Call(FUNCTION_OF[op], *operands) if op in FUNCTION_OF else _FORMULAS[op](operands[0], operands[1], dtype)
     if op not in _MAY_OVERFLOW or not wraps(dtype, node.options.get("wraps", False)):
         return result
     span = before_wrapping(node)

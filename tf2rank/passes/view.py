@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from tf2rank.ir import build
+from tf2rank.ir.index_maps import strided
 from tf2rank.ir.nodes import Call, Generate, If, Index, Node, Number, Rename, Slice
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import TensorType, tensor_type
 from tf2rank.ir.walk import postorder
 
 _MAX_CELLS = 1 << 22
-_MAX_DIGITS = 4
 
 _INDEX_ARITHMETIC: dict[str, Callable[..., Array]] = {
     "+": np.add,
@@ -87,7 +87,7 @@ class View:
         """The plainest node for the view, or None if its positions follow no short formula."""
         address: dict[str, Node] = {}
         for name, position in self.positions.items():
-            formula = _formula(position, self.type.indexed)
+            formula = strided(position, self.type.indexed)
             if formula is None:
                 return None
             address[name] = formula
@@ -123,45 +123,3 @@ def position_array(position: Node | str, generated: TensorType) -> Array | None:
         else:
             return None
     return np.asarray(np.trunc(values[position]))
-
-
-def _formula(position: Array, sizes: Mapping[str, int]) -> Node | None:
-    """An expression of the indexes with these values: a start, plus multiples of each index's digits."""
-    start = int(position.flat[0])
-    indexes = {name: Index(name, size) for name, size in sizes.items()}
-    axes = range(position.ndim)
-    edges = [position[tuple(slice(None) if other == axis else slice(1) for other in axes)] - start for axis in axes]
-    if np.all(start + sum(edges) == position):
-        parts = [_digits(edge.ravel(), index) for edge, index in zip(edges, indexes.values(), strict=True)]
-    else:
-        every_cell = np.broadcast_to(position, tuple(sizes.values())).ravel()
-        parts = [_digits(every_cell - start, build.ravel(indexes, sizes))]
-    if any(part is None for part in parts):
-        return None
-
-    terms = [term for part in parts for term in part or ()]
-    added = [digit if step == 1 else digit * step for digit, step in terms if step > 0]
-    added += [Number(start)] if start or not added else []
-    total = sum(added[1:], added[0])
-    for digit, step in terms:
-        if step < 0:
-            total = total - (digit if step == -1 else digit * -step)
-    return total
-
-
-def _digits(values: Array, index: Node) -> list[tuple[Node, int]] | None:
-    """Digits of the index in some mixed radix, each with its step, such that values[index] is their weighted sum."""
-    terms: list[tuple[Node, int]] = []
-    place = 1
-    while values.any():
-        counting = np.arange(len(values))
-        step = int(values[1])
-        breaks = np.flatnonzero(values != counting * step)
-        radix = int(breaks[0]) if len(breaks) else len(values)
-        if len(terms) == _MAX_DIGITS or (values != counting % radix * step + values[counting // radix * radix]).any():
-            return None
-        digit = index if place == 1 else Call("floor", index / place)
-        if step:
-            terms.insert(0, (digit % radix if len(breaks) else digit, step))
-        values, place = values[::radix], place * radix
-    return terms

@@ -10,6 +10,7 @@ import tf2rank
 from tests.agreement.hits import shop
 from tests.replay.responses import hits_of, response, written
 from tf2rank.cli import main
+from tf2rank.model import runner_of
 
 ROWS = shop.with_query(shop.documents(8))
 
@@ -26,7 +27,9 @@ class Served:
         self.model.save(folder / "app")
 
     def hits(self, rows=ROWS, summary=("brand", "item")):
-        hits = hits_of(self.model, self.model._runner.encoder.read(rows), shop.scores(**rows, seed=self.seed).numpy())
+        hits = hits_of(
+            self.model, runner_of(self.model).encoder.read(rows), shop.scores(**rows, seed=self.seed).numpy()
+        )
         for number, hit in enumerate(hits):
             hit["fields"].update({name: rows[name][number] for name in summary})
         return hits
@@ -82,13 +85,13 @@ def test_a_document_changed_after_it_was_encoded(served):
 
 def test_an_earlier_model_precomputed_the_fields(saved, tmp_path):
     earlier = Served(saved, tmp_path / "earlier", precompute=True)
-    stored = earlier.model._runner.encoder.fields(earlier.model._runner.encoder.read(ROWS), ["precomputed"])[
+    stored = runner_of(earlier.model).encoder.fields(runner_of(earlier.model).encoder.read(ROWS), ["precomputed"])[
         "precomputed"
     ]
     served = Served(saved, tmp_path, seed=1, precompute=True)
     hits, items = (
         served.hits(),
-        served.model._runner.encoder.fields(served.model._runner.encoder.read(ROWS), ["precomputed"]),
+        runner_of(served.model).encoder.fields(runner_of(served.model).encoder.read(ROWS), ["precomputed"]),
     )
     for hit, old, new in zip(hits[:3], stored, items["precomputed"], strict=False):
         logged(hit)["attribute(precomputed)"]["values"] = old

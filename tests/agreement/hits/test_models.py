@@ -8,6 +8,7 @@ from tests.replay.responses import hits_of, response, written
 from tf2rank.agreement.cells import PADDING, places
 from tf2rank.agreement.score_cell import ranked_cell
 from tf2rank.encoding.interface import is_listwise
+from tf2rank.model import runner_of
 
 # Each form of field and each layout of rows, with the features that its hits have only in encoded form.
 ENCODED = {
@@ -34,12 +35,12 @@ ENCODED = {
 
 @pytest.mark.parametrize("case", list(map(Case, ENCODED)), ids=str)
 def test_right_scores_agree_and_one_wrong_score_is_found(case, tmp_path):
-    plain = tf2rank.convert(case.saved, **case.options)._package
+    plain = runner_of(tf2rank.convert(case.saved, **case.options)).package
     choice = ranked_cell(plain, None).label
     model = tf2rank.convert(case.saved, **case.options, score=choice, log_features=True)
     model.save(tmp_path / "app")
-    interface, ranked = model._package.interface, ranked_cell(model._package, choice)
-    batch = model._runner.encoder.read(case.inputs)
+    interface, ranked = runner_of(model).package.interface, ranked_cell(runner_of(model).package, choice)
+    batch = runner_of(model).encoder.read(case.inputs)
     output = next(output for output in interface.outputs if output.name == ranked.output)
     rows, columns = places(output, batch, is_listwise(interface))
     chosen = (columns == ranked.cell) & (rows != PADDING)

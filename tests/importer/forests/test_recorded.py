@@ -8,6 +8,7 @@ from tests.recorded import Case, cases
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.ir.nodes import If
 from tf2rank.ir.walk import postorder
+from tf2rank.model import runner_of
 from tf2rank.vespa.package.reader import read_package
 
 
@@ -47,5 +48,9 @@ def test_a_forks_probability_is_the_share_of_training_rows_that_took_its_first_b
 
     case = Case("tf1_cart")
     root = ydf.load_model(str(case.saved / "assets")).get_tree(0).root
-    forks = [node for node in postorder(tf2rank.convert(case.saved)._package.program.roots()) if isinstance(node, If)]
+    forks = [
+        node
+        for node in postorder(runner_of(tf2rank.convert(case.saved)).package.program.roots())
+        if isinstance(node, If)
+    ]
     assert forks[-1].probability == pytest.approx(root.neg_child.value.num_examples / root.value.num_examples, abs=1e-4)

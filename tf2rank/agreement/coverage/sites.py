@@ -15,6 +15,7 @@ from tf2rank.encoding.interface import KEY, Form, Interface, Step
 from tf2rank.encoding.labels import MARKER
 from tf2rank.encoding.steps import make, steps_below
 from tf2rank.evaluator import fold
+from tf2rank.hir.integer_ops import COMPARISONS, ORDERINGS
 from tf2rank.ir import build
 from tf2rank.ir import nodes as ir
 from tf2rank.ir.tensor import Array
@@ -24,7 +25,6 @@ from tf2rank.passes.exactness import exact_operands
 
 # Whether a value that equals the limit goes with those above it, when the limit is the second operand.
 _LIMIT_IS_ABOVE = {"<": True, ">=": True, "<=": False, ">": False, "min": True, "max": True}
-_COMPARING_STEPS = {"less": "<", "greater_equal": ">=", "less_equal": "<=", "greater": ">"}
 _CORRECTLY_ROUNDED = ir.OPERATORS | {"neg", "!", "ceil", "floor", "fabs", "isNan", "relu", "min", "max", "sqrt"}
 _SPLITTING = ("split", "split_any", "split_characters", "code_points")
 
@@ -124,8 +124,8 @@ class _Finder:
                     yield from self._thresholds(None, step.operands[0], edge, True)
             elif step.op in ("equal", "not_equal") and operands and constants:
                 yield Site(None, Keys([operands[0]], constants[0].tolist()), range(len(constants[0])))
-            elif step.op in _COMPARING_STEPS and operands and constants:
-                is_above = _LIMIT_IS_ABOVE[_COMPARING_STEPS[step.op]] == (operands[0] is step.operands[0])
+            elif step.op in ORDERINGS and operands and constants:
+                is_above = _LIMIT_IS_ABOVE[COMPARISONS[step.op]] == (operands[0] is step.operands[0])
                 for limit in np.unique(constants[0].astype(np.float64)).tolist()[:_MOST_LIMITS]:
                     yield from self._thresholds(None, operands[0], limit, is_above)
 
@@ -300,10 +300,4 @@ def _rounds_freely(node: ir.Node) -> bool:
 
 
 def _outside_branches(roots: Sequence[ir.Node]) -> set[ir.Node]:
-    found, waiting = set(roots), list(roots)
-    while waiting:
-        node = waiting.pop()
-        fresh = set(node.operands[:1] if is_fork(node) else node.operands) - found
-        found |= fresh
-        waiting += fresh
-    return found
+    return set(postorder(roots, operands_of=lambda node: node.operands[:1] if is_fork(node) else node.operands))

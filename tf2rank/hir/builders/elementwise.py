@@ -16,6 +16,7 @@ from tf2rank.hir.builders.last_bit import respellings, to_last_bit
 from tf2rank.hir.builders.layout import require_small, settled
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, cell_of, numpy_dtype
 from tf2rank.hir.folds import unless_empty
+from tf2rank.hir.integer_ops import OP_OF
 from tf2rank.hir.nodes import Apply
 from tf2rank.hir.rewriting import simplify, tidied
 from tf2rank.hir.sizes import linear, node_of
@@ -85,17 +86,7 @@ def _keeping_sign_of_zero(node: Apply) -> Node:
 
 
 def compare(relation: str, left: Operand, right: Operand) -> Operand:
-    return apply(_COMPARISONS[relation], [left, right], "bool")
-
-
-_COMPARISONS = {
-    "==": "equal",
-    "!=": "not_equal",
-    "<": "less",
-    "<=": "less_equal",
-    ">": "greater",
-    ">=": "greater_equal",
-}
+    return apply(OP_OF[relation], [left, right], "bool")
 
 
 def both(left: Operand, right: Operand) -> Operand:

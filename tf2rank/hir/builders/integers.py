@@ -11,6 +11,7 @@ import numpy as np
 from tf2rank.hir.builders import casting
 from tf2rank.hir.builders.elementwise import add, apply, compare, elementwise, maximum, minimum, select
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS
+from tf2rank.hir.integer_ops import OP_OF, ORDERINGS
 from tf2rank.hir.intervals import before_wrapping, interval, narrow
 from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.hir.wrapping import wrapped
@@ -24,7 +25,6 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
 }
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def span_of_dtype(dtype: str) -> Span:
@@ -96,12 +96,12 @@ class Integers:
 
     def compare(self, relation: str, left: Operand, right: Operand) -> Operand:
         """A single truth value if the ranges settle it."""
-        if left.dtype == "bool" and relation in _ORDERINGS:
+        if left.dtype == "bool" and OP_OF[relation] in ORDERINGS:
             left, right = casting.cast(left, "int32"), casting.cast(right, "int32")
         if not _are_known(left, right):
             (low, high), (other_low, other_high) = self.span(left), self.span(right)
-            if relation in _ORDERINGS:
-                holds = _ORDERINGS[relation]
+            if OP_OF[relation] in ORDERINGS:
+                holds = ORDERINGS[OP_OF[relation]]
                 if holds(low, other_high) == holds(high, other_low):
                     return known(holds(low, other_high), "bool")
             elif high < other_low or other_high < low:

@@ -10,7 +10,6 @@ from tf2rank.hir.axes import Axis, Dim, dims_of, has_rows, is_plain, loop_of, lo
 from tf2rank.hir.builders.broadcasting import align, broadcast_to
 from tf2rank.hir.builders.elementwise import add, multiply
 from tf2rank.hir.builders.gathering import gather
-from tf2rank.hir.builders.index_maps import formula
 from tf2rank.hir.builders.layout import as_computed, iota, opened, plain_axes, require_small, settled, with_one_dim
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape
 from tf2rank.hir.indexing import pick
@@ -21,6 +20,7 @@ from tf2rank.hir.rewriting import calculate, simplify
 from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.ir import build
+from tf2rank.ir.index_maps import formula
 from tf2rank.ir.nodes import Node, Number
 from tf2rank.ir.tensor import Array
 

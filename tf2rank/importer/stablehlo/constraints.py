@@ -10,7 +10,8 @@ import numpy as np
 
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, numpy_dtype
 from tf2rank.importer.stablehlo.module import DamagedModule, Operation, Region, Type, Variable
-from tf2rank.importer.stablehlo.terms import Body, postorder
+from tf2rank.importer.stablehlo.terms import Body
+from tf2rank.ir.graphs import postorder
 
 _Types = Sequence[Type]
 _Rule = Callable[[_Types, _Types, Any], bool]  # of the operands, the results and the attributes
@@ -44,7 +45,7 @@ def are_index_lists(types: _Types) -> bool:
 
 
 def _reads_only(body: Body, dtypes: Sequence[str]) -> bool:
-    parameters = (term for term in postorder(body, lambda term: term.is_open) if term.name == "parameter")
+    parameters = (term for term in postorder(body, skip=lambda term: not term.is_open) if term.name == "parameter")
     return all(dtypes[term["index"] : term["index"] + 1] == [term.dtype] for term in parameters)
 
 

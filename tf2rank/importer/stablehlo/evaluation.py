@@ -18,8 +18,9 @@ from tf2rank.importer.stablehlo.module import Type
 from tf2rank.importer.stablehlo.ops.cellwise import common_shape
 from tf2rank.importer.stablehlo.registry import CELLWISE, LOWERINGS, Check, Op
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor
-from tf2rank.importer.stablehlo.terms import Body, Term, Terms, argument, postorder
+from tf2rank.importer.stablehlo.terms import Body, Term, Terms, argument
 from tf2rank.importer.stablehlo.unsupported import why_unsupported
+from tf2rank.ir.graphs import postorder
 from tf2rank.ir.nodes import originating_in
 
 
@@ -158,7 +159,7 @@ class Evaluator:
         return tensor
 
     def _apply(self, body: Body, operands: Sequence[Operand]) -> list[Operand]:
-        inner = list(postorder(body, lambda term: term.is_open))
+        inner = postorder(body, skip=lambda term: not term.is_open)
         if other := next((term for term in inner if term.name not in CELLWISE and term.name != "parameter"), None):
             raise Refusal(f"its body has a {other.name}. Write that function with arithmetic on single numbers.")
         self.host.budget.add_nodes(len(inner) + 1)

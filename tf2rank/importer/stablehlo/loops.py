@@ -13,8 +13,9 @@ from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.open_loops import Body, Condition, OpenLoop
 from tf2rank.importer.stablehlo.patterns import aggregator_of, unspread
 from tf2rank.importer.stablehlo.terms import Term, argument
+from tf2rank.importer.turns import why_too_many
 from tf2rank.ir.nodes import originating_in
-from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
+from tf2rank.limits import MAX_LOOP_ITERATIONS
 
 _TURNS_DEPEND_ON_SIZE = (
     "how many turns it takes depends on the size of the batch or of a list of open length, and it does not just count "
@@ -40,9 +41,9 @@ class Loops:
         values = start
         uncertain: list[tuple[Term, Sequence[Term]]] = []  # each turn's condition, and the values before it
         for number in range(MAX_LOOP_ITERATIONS + 1):
-            test, after = condition(str(number), values), None
+            test, after = condition(number, values), None
             if (each := _for_any(test)) is not None:
-                after = body(str(number), values)
+                after = body(number, values)
                 if (unmasked := _unmasked(each, values, after)) is not None:
                     test, after = each, unmasked
             if isinstance(runs := self._evaluator.cells(test), Failed):
@@ -55,16 +56,12 @@ class Loops:
             if truth_of(runs) is False:
                 break
             self._turns += 1
-            if self._turns > MAX_LOOP_ITERATIONS:
-                return refused(f"the model's loops take over {MAX_LOOP_ITERATIONS} turns, or never end. Shorten them.")
-            if len(uncertain) >= MAX_UNCERTAIN_ITERATIONS:
-                return refused(
-                    f"how many turns it takes depends on the input, and may be over {MAX_UNCERTAIN_ITERATIONS}, while "
-                    "Vespa has no loops. Add a counter with a constant bound to its condition."
-                )
+            remedy = "Add a counter with a constant bound to its condition."
+            if reason := why_too_many(self._turns, len(uncertain), remedy):
+                return refused(reason)
             if truth_of(runs) is None:
                 uncertain.append((test, values))
-            after = after or body(str(number), values)
+            after = after or body(number, values)
             require_same_types([term.types[0] for term in after], [term.types[0] for term in start])
             values = [new if new is old else self._carried(new) for new, old in zip(after, values, strict=True)]
         for test, before in reversed(uncertain):

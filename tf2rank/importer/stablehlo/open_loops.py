@@ -23,8 +23,8 @@ from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.patterns import comparison, uniform
 from tf2rank.importer.stablehlo.terms import Term, argument
 
-Condition = Callable[[str, Sequence[Term]], Term]
-Body = Callable[[str, Sequence[Term]], Sequence[Term]]
+Condition = Callable[[int | str, Sequence[Term]], Term]
+Body = Callable[[int | str, Sequence[Term]], Sequence[Term]]
 
 _NOT_IN_TURN = (
     "it has a turn for each row or each item of a list of open length, and uses a result of all turns at another "

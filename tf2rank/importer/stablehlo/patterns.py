@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tf2rank.hir.dtypes import FLOATS, INTEGERS
-from tf2rank.importer.stablehlo.terms import Body, Term, Terms, postorder
+from tf2rank.importer.stablehlo.terms import Body, Term, Terms
+from tf2rank.ir.graphs import postorder
 
 BROADCASTS = ("broadcast_in_dim", "dynamic_broadcast_in_dim")
 ORDERS = ("TOTALORDER", "NAN_LAST")  # the kinds of comparison in which NaN has a place
@@ -99,7 +100,7 @@ def canonicalised(term: Term) -> Term | None:
 def digest_of_formula(result: Term, variable: Term) -> str | None:
     """Of the ops and numbers, if the result is a function of the variable alone, cell by cell."""
     digests = {variable: "x"}
-    for term in postorder([result], lambda each: each is not variable and _is_in_formula(each, result)):
+    for term in postorder([result], skip=lambda each: each is variable or not _is_in_formula(each, result)):
         spelling = [digests.get(operand) or uniform(operand) for operand in term.operands]
         if None in spelling:
             return None

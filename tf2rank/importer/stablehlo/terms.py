@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from tf2rank.hir.dtypes import numpy_dtype
 from tf2rank.hir.values import Failed, Operand
 from tf2rank.importer.stablehlo.module import Type
 from tf2rank.importer.stablehlo.tensors import Tensor
+from tf2rank.ir.graphs import postorder
 
 # The results of an op's body, in terms of "parameter"s.
 Body: TypeAlias = tuple["Term", ...]
@@ -106,7 +107,7 @@ class Terms:
     def applied(self, body: Body, arguments: Sequence[Term]) -> list[Term]:
         """The body's results for whole tensors in place of single cells."""
         made: dict[Term, Term] = {}
-        for term in postorder(body, lambda term: term.is_open):
+        for term in postorder(body, skip=lambda term: not term.is_open):
             if term.name == "parameter":
                 made[term] = arguments[term["index"]]
             else:
@@ -118,16 +119,3 @@ class Terms:
 def argument(read: Later, declared: Type, path: str) -> Term:
     """A value from outside."""
     return Term("argument", (), {"read": read}, (), (declared,), path)
-
-
-def postorder(roots: Sequence[Term], is_wanted: Callable[[Term], bool]) -> Iterator[Term]:
-    """The wanted terms that the roots reach through wanted ones, each behind its operands."""
-    seen: set[Term] = set()
-    stack = [(root, False) for root in roots]
-    while stack:
-        term, is_ready = stack.pop()
-        if is_ready:
-            yield term
-        elif term not in seen and is_wanted(term):
-            seen.add(term)
-            stack += [(term, True), *((operand, False) for operand in term.operands)]

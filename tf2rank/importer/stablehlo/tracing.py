@@ -12,6 +12,7 @@ from tf2rank.importer.stablehlo.constraints import require_arguments, require_we
 from tf2rank.importer.stablehlo.evaluation import Evaluator
 from tf2rank.importer.stablehlo.module import DamagedModule, Module, Operation, Region, Type, Variable
 from tf2rank.importer.stablehlo.terms import Body, Term
+from tf2rank.ir.origins import path_of_turn
 from tf2rank.limits import MAX_MODULE_NESTING, MAX_TRACED_OPS
 
 # Ops of Shardy and of MLIR itself that only say where a value is kept, or of which dialect its type is.
@@ -66,7 +67,7 @@ class Tracer:
         name, attributes = operation.name, operation.attributes
         # The ops in a region or a composite repeat the layers of the op around them. Those in a call do not.
         repeated = len(frame.scope) if operation.scope[: len(frame.scope)] == frame.scope else 0
-        path = "/".join([frame.path, *operation.scope[repeated:]])
+        path = frame.path + "".join(f"/{scope}" for scope in operation.scope[repeated:])
         inner = Frame(frame.terms, path, frame.depth + 1, operation.scope)
         if name in _PASSING_ON:
             return operands
@@ -79,11 +80,11 @@ class Tracer:
         if name == "while":
             condition, body = operation.regions
 
-            def turn(region: Region, number: str, values: Sequence[Term]) -> list[Term]:
-                return self.run(region, values, replace(inner, path=f"{inner.path}/while/{number}"))
+            def turn(region: Region, number: int | str, values: Sequence[Term]) -> list[Term]:
+                return self.run(region, values, replace(inner, path=path_of_turn(inner.path + "/while", number)))
 
             return self._loops.unrolled(
-                f"{inner.path}/while",
+                inner.path + "/while",
                 operands,
                 lambda number, values: turn(condition, number, values)[0],
                 lambda number, values: turn(body, number, values),
@@ -108,7 +109,7 @@ class Tracer:
             regions = [self._module.function(str(name)) for name in names[:1]] if is_known and names else ()
         bodies = tuple(self._body(region, frame) for region in regions)
         types = [result.type for result in operation.results]
-        path = f"{frame.path}/{operation.name.rpartition('.')[2]}"
+        path = frame.path + f"/{operation.name.rpartition('.')[2]}"
         if operation.name == "custom_call" and "indices_of_shape_operands" in operation.attributes:
             operands = operands[: len(operands) - len(types)]  # the results' shapes, which follow from the rest
         return self._terms.make(operation.name, operands, types, path, operation.attributes, bodies)
@@ -132,7 +133,7 @@ class Tracer:
             if operation.name == "case":
                 attributes = terms.attributes(comparison_direction="==", compare_type="SIGNED")
                 operands = [selector, terms.number(index, selector.dtype)]
-                condition = terms.make("compare", operands, [Type("bool", ())], f"{frame.path}/case", attributes)
+                condition = terms.make("compare", operands, [Type("bool", ())], frame.path + "/case", attributes)
             chosen = self.run(branches[index], [], frame)
             if len(chosen) != len(results):
                 raise DamagedModule(f"the branches of a {operation.name} differ in their results")

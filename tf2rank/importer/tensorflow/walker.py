@@ -79,7 +79,7 @@ class Frame:
         if len(arguments) != len(body.arguments):
             raise ConversionError(f"{function!r} takes {len(body.arguments)} arguments. Export the model again.")
         given = {name: [value] for name, value in zip(body.arguments, arguments, strict=True)}
-        return Frame(self.context, body, f"{path}/", given, guard, self.depth + 1)
+        return Frame(self.context, body, path + "/", given, guard, self.depth + 1)
 
     def tensor(self, reference: TensorRef) -> Value:
         name, index = reference

@@ -5,7 +5,7 @@ import numpy as np
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, Node, Number, Reduce, Slice
 from tf2rank.passes.gradient.shapes import no_derivative
-from tf2rank.passes.rules.activations import BRANCH
+from tf2rank.passes.rules.activations import is_leaky_relu
 
 
 def of_reduce(node: Reduce, back: Node) -> Node:
@@ -17,9 +17,10 @@ def of_reduce(node: Reduce, back: Node) -> Node:
             return back / (operand.type.block_size // node.type.block_size)
         case "avg":
             return back / Reduce(operand, "count", dimensions)
-        case "max" if dimensions == (BRANCH,):
-            is_first = Slice(operand, {BRANCH: Number(0)}) > Slice(operand, {BRANCH: Number(1)})
-            return back * Call("==", is_first, build.constant(np.array([1, 0]), [BRANCH], operand.type.cell))
+        case "max" if is_leaky_relu(node):
+            [name] = dimensions
+            is_first = Slice(operand, {name: Number(0)}) > Slice(operand, {name: Number(1)})
+            return back * Call("==", is_first, build.constant(np.array([1, 0]), [name], operand.type.cell))
         case "max" | "min":
             is_extreme = Call("==", operand, node)
             return is_extreme * (back / Reduce(is_extreme, "sum", dimensions))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Call, If, Map, Node, Number, Parameter, Reduce
+from tf2rank.ir.nodes import Call, Constant, If, Map, Node, Number, Parameter, Reduce
 from tf2rank.ir.walk import structure
 from tf2rank.passes.rewrite import Context, Rules
 
@@ -11,7 +11,7 @@ SIMPLIFY, FAST_FORMS = Rules(), Rules()
 
 # The dimension along which a leaky relu's two lines lie. It sorts first, as Vespa's fast reduce needs. The gradient
 # knows it by this name, and gives a tie to the second line.
-BRANCH = "branch"
+_BRANCH = "branch"
 
 
 @SIMPLIFY.on(Call)
@@ -85,6 +85,14 @@ def leaky_relu_as_maximum(node: Node, context: Context) -> Node | None:
     return None
 
 
+def is_leaky_relu(node: Reduce) -> bool:
+    """In its fast form. The second slope is the derivative at 0."""
+    match node:
+        case Reduce((Call("*", (value, Constant(slopes))),), "max", (name,)) if slopes.type.dimensions == ((name, 2),):
+            return name not in value.type.names and bool(0 < slopes.cells.min() <= slopes.cells.max() == 1)
+    return False
+
+
 def _is_maximum(body: Node) -> bool:
     """The importer's maximum, which lets a NaN in either operand through."""
     first, second = Parameter(0), Parameter(1)
@@ -92,8 +100,7 @@ def _is_maximum(body: Node) -> bool:
 
 
 def _larger_line(value: Node, slopes: tuple[float, float]) -> Node | None:
-    """The second slope is the derivative at 0."""
     is_dense = value.type.dimensions and not value.type.mapped and value.type == value.type.decayed()
-    if not is_dense or BRANCH in value.type.names or not all(0 < slope <= 1 for slope in slopes):
+    if not is_dense or _BRANCH in value.type.names or not all(0 < slope <= 1 for slope in slopes):
         return None
-    return Reduce(value * build.constant(np.array(slopes), [BRANCH], value.type.cell), "max", [BRANCH])
+    return Reduce(value * build.constant(np.array(slopes), [_BRANCH], value.type.cell), "max", [_BRANCH])

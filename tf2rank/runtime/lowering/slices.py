@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tf2rank.ir.index_maps import run_along
 from tf2rank.ir.tensor import Array
 from tf2rank.runtime.kernels import Term
 from tf2rank.runtime.lowering.cells import (
@@ -108,17 +109,6 @@ def _offsets(positions: list[_Position], sizes: Sizes) -> tuple[Array, Array]:
 
 def _longest_run(axis: int, offsets: Array, inside: Array, may_split: bool) -> tuple[int, int] | None:
     """A length that divides the axis into runs with one and the same stride, and that stride."""
-    size = offsets.shape[axis]
-    lengths = np.arange(size, 1, -1)
-    for length in lengths[size % lengths == 0].tolist() if may_split else [size]:
-        shape = (*offsets.shape[:axis], size // length, length, *offsets.shape[axis + 1 :])
-        if (stride := _stride_along(axis + 1, offsets.reshape(shape), inside.reshape(shape))) is not None:
-            return length, stride
-    return None
-
-
-def _stride_along(axis: int, offsets: Array, inside: Array) -> int | None:
-    if (inside != inside.take([0], axis)).any():
-        return None
-    steps = np.diff(offsets, axis=axis)[np.delete(inside, 0, axis)]
-    return int(steps[0]) if (steps == steps[0]).all() else None
+    size, run = offsets.shape[axis], run_along(offsets, axis, inside)
+    length = math.gcd(run.length, size)
+    return (length, run.stride) if length == size or (may_split and length > 1) else None

@@ -1,16 +1,13 @@
 """What to tell the user of a model that is too deep for Vespa."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tf2rank.ir.nodes import Node
+from tf2rank.ir.origins import InTurn
 from tf2rank.vespa.expression.outlining import chain_length
-
-# The importer names what a loop's turn makes LOOP/TURN/NODE.
-_IN_A_TURN = re.compile(r"(.+?)/(\d{1,9})/")
 
 # The ends of a shorter loop may be cut into functions a little differently.
 _SPARE_FUNCTIONS = 2
@@ -45,7 +42,7 @@ class LongLoop(NamedTuple):
 
 def long_loop(order: Sequence[Node], functions: Collection[Node], roots: Sequence[Node], limit: int) -> LongLoop | None:
     """The loop to blame, and how many steps all loops may take for the chain of functions to stay within the limit."""
-    turns = {node: (found[1], int(found[2])) for node in order if (found := _IN_A_TURN.match(node.origin))}
+    turns = {node: (node.origin.loop, node.origin.turn) for node in order if isinstance(node.origin, InTurn)}
 
     def depth(steps: int) -> int:
         left = {node for node in functions if node not in turns or turns[node][1] < steps}

@@ -278,7 +278,7 @@ class _Lister:
 
     def _note(self, name: str, node: Node, is_offline: bool) -> None:
         if node.origin:
-            self.outline.origins[name] = node.origin
+            self.outline.origins[name] = str(node.origin)
         if is_offline:
             self.outline.offline.append(name)
 

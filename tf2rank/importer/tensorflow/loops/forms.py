@@ -12,6 +12,7 @@ from tf2rank.importer.tensorflow.lazy import Lazy, Work
 from tf2rank.importer.tensorflow.registry import Op
 from tf2rank.importer.tensorflow.walker import Frame
 from tf2rank.ir.nodes import Node
+from tf2rank.ir.origins import path_of_turn
 from tf2rank.limits import MAX_CALL_DEPTH
 from tf2rank.savedmodel import Body, GraphNode, TensorRef
 
@@ -26,24 +27,24 @@ class Run(NamedTuple):
 
 
 class Loop(Protocol):
-    def condition(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run: ...
+    def condition(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run: ...
 
-    def body(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run: ...
+    def body(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run: ...
 
 
 class FunctionLoop:
     def __init__(self, op: Op) -> None:
         self._op = op
 
-    def condition(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
-        return self._run("cond", f"{turn}/cond", values, guard)
+    def condition(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
+        return self._run("cond", path_of_turn(self._op.path, turn) + "/cond", values, guard)
 
-    def body(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
-        return self._run("body", turn, values, guard)
+    def body(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
+        return self._run("body", path_of_turn(self._op.path, turn), values, guard)
 
-    def _run(self, attribute: str, name: str, values: Sequence[Value], guard: Node | None) -> Run:
+    def _run(self, attribute: str, path: str, values: Sequence[Value], guard: Node | None) -> Run:
         op = self._op
-        frame = op.frame.inner(op.attrs[attribute], f"{op.path}/{name}", values, guard)
+        frame = op.frame.inner(op.attrs[attribute], path, values, guard)
         return Run(list(map(frame.tensor, frame.body.results)), list(map(frame.node, frame.body.effects)))
 
 
@@ -103,14 +104,14 @@ class CycleLoop:
     def __init__(self, op: Op, loop_condition: GraphNode, variables: Sequence[Variable]) -> None:
         self._op, self._loop_condition, self._variables = op, loop_condition, variables
 
-    def condition(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
-        return Run([self._frame(f"{turn}/cond", values, guard).tensor(self._loop_condition.inputs[0])], [])
+    def condition(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
+        return Run([self._frame(turn, "/cond/", values, guard).tensor(self._loop_condition.inputs[0])], [])
 
-    def body(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
-        frame = self._frame(turn, values, guard)
+    def body(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
+        frame = self._frame(turn, "/", values, guard)
         return Run([frame.tensor(variable.next_iteration) for variable in self._variables], [])
 
-    def _frame(self, name: str, values: Sequence[Value], guard: Node | None) -> Frame:
+    def _frame(self, turn: int | str, end: str, values: Sequence[Value], guard: Node | None) -> Frame:
         outer = self._op.frame
         if outer.depth >= MAX_CALL_DEPTH:
             raise Refusal(f"loops nest over {MAX_CALL_DEPTH} deep. Export the model again.")
@@ -119,7 +120,7 @@ class CycleLoop:
             given[variable.merge] = [value]
             given.update(dict.fromkeys(variable.switches, (DEAD, value)))
         scope = self._op.path.rpartition("/")[0] or self._op.path
-        return _TurnFrame(outer, f"{scope}/{name}/", given, guard)
+        return _TurnFrame(outer, path_of_turn(scope, turn, outer.prefix) + end, given, guard)
 
 
 class _TurnFrame(Frame):

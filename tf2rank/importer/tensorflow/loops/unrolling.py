@@ -17,7 +17,8 @@ from tf2rank.importer.tensorflow.loops.forms import Loop
 from tf2rank.importer.tensorflow.loops.tracing import traced
 from tf2rank.importer.tensorflow.registry import Op, Outputs
 from tf2rank.importer.tensorflow.walker import attempt, guarded_by
-from tf2rank.limits import MAX_LOOP_ITERATIONS, MAX_UNCERTAIN_ITERATIONS
+from tf2rank.importer.turns import why_too_many
+from tf2rank.limits import MAX_LOOP_ITERATIONS
 
 
 class _Turn(NamedTuple):
@@ -34,7 +35,7 @@ def unrolled(op: Op, loop: Loop, start: Sequence[Value]) -> Work[Sequence[Value]
     effects: list[Value] = []
     uncertain: list[_Turn] = []
     for number in range(MAX_LOOP_ITERATIONS + 1):
-        test = loop.condition(str(number), values, guard)
+        test = loop.condition(number, values, guard)
         condition = yield test.results[0]
         effects += test.effects
         if isinstance(condition, Failed):
@@ -48,15 +49,10 @@ def unrolled(op: Op, loop: Loop, start: Sequence[Value]) -> Work[Sequence[Value]
             guard = guarded_by(op.guard if reads_batch(truth.node) else guard, [(truth.node, True)])
 
         context.turns += 1
-        if context.turns > MAX_LOOP_ITERATIONS:
-            raise Refusal(f"the model's loops take over {MAX_LOOP_ITERATIONS} turns, or never end. Shorten them.")
-        if len(uncertain) >= MAX_UNCERTAIN_ITERATIONS:
-            raise Refusal(
-                f"how many turns it takes depends on the input, and may be over {MAX_UNCERTAIN_ITERATIONS}, while "
-                "Vespa has no loops. Give the loop a constant maximum_iterations."
-            )
+        if reason := why_too_many(context.turns, len(uncertain), "Give the loop a constant maximum_iterations."):
+            raise Refusal(reason)
         before = [_with_first_names(op, value) for value in values]
-        values, body_effects = loop.body(str(number), before, guard)
+        values, body_effects = loop.body(number, before, guard)
         effects += body_effects
         if isinstance(truth, Computed):
             uncertain.append(_Turn(before, values, truth))

@@ -15,6 +15,7 @@ from tf2rank.importer.tensorflow import tensor_lists as lists
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.ir.build import call
 from tf2rank.ir.nodes import originating_in
+from tf2rank.ir.origins import path_of_turn
 from tf2rank.limits import MAX_LOOP_ITERATIONS
 
 _GATE_COUNTS = {b"lstm": 4, b"gru": 3}
@@ -80,7 +81,7 @@ def recurrent_layer(op: Op) -> Outputs:
 
     states, outputs = [take(value, time_axis, 0) for value in op.operands[1 : 2 + is_lstm]], []
     for step in range(steps):
-        with originating_in(f"{op.path}/{step}/cell"):
+        with originating_in(path_of_turn(op.path, step) + "/cell"):
             states = [in_order(as_computed(state)) for state in states]  # so that steps share weights
             of_input = _projected(take(op[0], time_axis, step), input_weights, input_bias, places)
             of_state = _projected(states[0], state_weights, state_bias, places)

@@ -14,6 +14,7 @@ from tf2rank.importer.tensorflow import tensor_lists as lists
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.ir.build import call
 from tf2rank.ir.nodes import originating_in
+from tf2rank.ir.origins import path_of_turn
 from tf2rank.limits import MAX_LOOP_ITERATIONS
 
 
@@ -62,7 +63,7 @@ def lstm(op: Op) -> Outputs:
         raise Refusal(f"it cannot take {taken} of {steps} steps. Check the shapes given with --shape.")
     cell, hidden, results = op[2], op[3], []
     for step in range(taken):
-        with originating_in(f"{op.path}/{step}/cell"):
+        with originating_in(path_of_turn(op.path, step) + "/cell"):
             cell, hidden = in_order(as_computed(cell)), in_order(as_computed(hidden))  # so that steps share weights
             results.append(_lstm_step(op, take(op[1], 0, step), cell, hidden, op.operands[4:]))
         cell, hidden = results[-1][1], results[-1][6]
