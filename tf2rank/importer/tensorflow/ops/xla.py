@@ -64,12 +64,12 @@ class _ModuleLoop:
     def changed(self, values: Sequence[Value]) -> list[Value | None]:
         return [None if value is first else value for value, first in zip(values, self.start, strict=True)]
 
-    def condition(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
-        return Run([self._loop.condition(turn, self.changed(values))], [])
+    def condition(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
+        return Run([self._loop.condition(str(turn), self.changed(values))], [])
 
-    def body(self, turn: str, values: Sequence[Value], guard: Node | None) -> Run:
+    def body(self, turn: int | str, values: Sequence[Value], guard: Node | None) -> Run:
         results, counter = [], values[self._loop.counter]
-        for old, new in zip(values, self._loop.body(turn, self.changed(values)), strict=True):
+        for old, new in zip(values, self._loop.body(str(turn), self.changed(values)), strict=True):
             if isinstance(old, OpenList) and isinstance(new, Known | Computed) and isinstance(counter, Computed):
                 new = replace(old, element=new, own_position=linear(counter.node), is_written=True)
             results.append(old if new is None else new)
