@@ -6,7 +6,7 @@ from tf2rank.hir.axes import loop_of
 from tf2rank.hir.builders.functions import truth_of
 from tf2rank.hir.refusal import CrossRow, Problem, Refusal
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Failed
+from tf2rank.hir.values import Computed, Failed
 from tf2rank.importer.stablehlo.constraints import require_same_types
 from tf2rank.importer.stablehlo.desugaring import either
 from tf2rank.importer.stablehlo.evaluation import Evaluator
@@ -48,7 +48,7 @@ class Loops:
                     test, after = each, unmasked
             if isinstance(runs := self._evaluator.cells(test), Failed):
                 return failed(runs)
-            if test.is_constant and truth_of(runs) is None:
+            if test.is_constant and (isinstance(runs, Computed) or runs.has_sizes) and truth_of(runs) is None:
                 try:
                     return self._traced(path, start, condition, body) or refused(_TURNS_DEPEND_ON_SIZE)
                 except Refusal as refusal:
