@@ -1,6 +1,7 @@
 """Models that take Vespa's fast forms, against TensorFlow, in Python and in Vespa's Java code."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -100,6 +101,52 @@ def test_pooled_words_become_labels(tmp_path, first_word, options, length):
     )
     tf2rank.convert(saved, query="query", **options).save(tmp_path / "app")
     assert "type tensor<float>(key{})" in (tmp_path / "app/schemas/doc.sd").read_text()
+    agrees(saved, tmp_path / "app")
+
+
+def test_many_words_with_a_mask_token_become_labels(tmp_path):
+    """As StringLookup(mask_token="") has it: the empty string gets 0 past the table."""
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(list("abcdef"), np.arange(2, 8)), 1)
+    saved = save_function(
+        tmp_path / "saved",
+        lambda words, query: masked_mean(tf.where(words == "", np.int64(0), table.lookup(words)), query),
+        [table],
+        words=tf.TensorSpec([None, 300], tf.string),
+        query=VECTOR,
+    )
+    tf2rank.convert(saved, query="query").save(tmp_path / "app")
+    assert fields_of(tmp_path / "app") == ["tensor<float>(key{})"]
+    agrees(saved, tmp_path / "app")
+
+
+def fields_of(package):
+    return re.findall(r"field \w+ type (\S+)", (package / "schemas/doc.sd").read_text())
+
+
+def mean_by_a_factor(ids, rows):
+    mask = tf.cast(ids != 0, tf.float32)[..., None]
+    return tf.reduce_sum(rows * mask, 1) / tf.maximum(tf.reduce_sum(mask, 1), 1)
+
+
+def mean_by_a_select(ids, rows):
+    count = tf.math.count_nonzero(ids, 1, keepdims=True, dtype=tf.float32)
+    return tf.math.divide_no_nan(tf.reduce_sum(tf.where(ids[..., None] != 0, rows, 0.0), 1), tf.sqrt(count))
+
+
+def filled(ids):
+    """As JAX looks ids up, but with a fill that shows in a comparison."""
+    is_inside = (ids >= 0) & (ids < len(TABLE))
+    return tf.where(is_inside[..., None], tf.gather(TABLE, tf.clip_by_value(ids, 0, len(TABLE) - 1)), 7.0)
+
+
+@pytest.mark.parametrize("rows", [lambda ids: tf.gather(TABLE, ids), filled], ids=["checked", "filled"])
+@pytest.mark.parametrize("mean", [mean_by_a_factor, mean_by_a_select])
+def test_a_masked_mean_over_a_list_of_ids_has_one_field(tmp_path, mean, rows):
+    def score(ids, query):
+        return {"y": tf.reduce_sum(query * mean(ids, rows(ids)), 1)}
+
+    saved, _ = converted(tmp_path, score, tf.TensorSpec([None, None], tf.int64))
+    assert fields_of(tmp_path / "app") in (["tensor<float>(key{})"], ["weightedset<long>"])
     agrees(saved, tmp_path / "app")
 
 

@@ -48,6 +48,7 @@ from tf2rank.lowering.causes import DEPENDS_ON_LIST, Unlowerable
 from tf2rank.lowering.encoder import Encoded, Encoder, listed, side_of
 from tf2rank.lowering.fields import Fields
 from tf2rank.lowering.loops import Folding
+from tf2rank.lowering.pooled_ids import with_one_bag
 from tf2rank.lowering.positions import Place, place_of
 from tf2rank.lowering.rows import MOST_SLICES, one_hot, rows_at, stacked
 from tf2rank.lowering.spreading import (
@@ -192,7 +193,7 @@ class Lowering:
                     bits.append((yield self.lower(operand, bindings)))
                 return cross_hash.bucket(bits[0], bits[1:], node.buckets)
             case Fold():
-                return (yield from Folding(self, node, bindings).lowered())
+                return (yield from Folding(self, with_one_bag(node, self.roots), bindings).lowered())
             case History((position, _, *states)):
                 all_states = build.concat(
                     [build.broadcast(each, node.type.indexed, node.type.cell) for each in states], ROW, node.type.cell
@@ -393,10 +394,14 @@ def _is_for_encoder(node: Apply, step: Step) -> bool:
     if node.op in _NEED_ALL_BITS:
         return large > 0
     if node.op == "select" or (node.op == "cast" and large):
-        # A hash or a padded list needs a field of its own anyway, which may as well hold the finished value.
+        # What needs a field of its own anyway, as a padded list does, may as well be fed finished.
         is_padded = step.op == "to_fixed" or any(operand.op == "gather" for operand in step.operands[1:])
-        return is_padded or any(below.op in _HASHES for below in steps_below([step]))
+        return is_padded or any(map(_needs_a_field, steps_below([step])))
     return node.dtype == "bool" and large == 2
+
+
+def _needs_a_field(step: Step) -> bool:
+    return step.op in _HASHES or (step.op == "lookup" and step.width > MOST_SLICES)
 
 
 def _without_sequence(sequence: Typed, position: Node) -> Node:

@@ -74,10 +74,11 @@ class LabelTable:
             unknown: Node = Reduce(Merge([bag, bag * is_known], Parameter(0) - Parameter(1)), "sum")
         else:
             unknown = count - build.contract(bag, is_known, [KEY])
-        found = self._product(weights, self._stored())
         if isinstance(count, Number):
-            return If(unknown, default, found)
-        return found + _times(build.call("min", unknown, 1) if distinct else unknown, default)
+            return If(unknown, default, self._product(weights, self._stored()))
+        others = _times(build.call("min", unknown, 1) if distinct else unknown, default)
+        only_masks = not is_weighted and not self._dims and not self._rows(self.ids).any()  # as for a mean's count
+        return build.cast(others, self.cell) if only_masks else self._product(weights, self._stored()) + others
 
     def by_position(self, sequence: Node) -> Node:
         present = build.cast(Reduce(sequence, "sum", [KEY]), self.cell)

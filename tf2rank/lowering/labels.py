@@ -6,6 +6,7 @@ import numpy as np
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import KEY, POSITION, Form, Step
+from tf2rank.hir.dtypes import INTEGERS
 from tf2rank.hir.nodes import Table
 from tf2rank.hir.refusal import Refusal
 from tf2rank.ir import build
@@ -28,7 +29,9 @@ def looked_up(fields: Fields, ids: Encoded, side: Side, table: Table | None, cel
     if table is not None and step.is_list:
         return _by_label(fields, _label_table(step, table), {}, side)
     found = None if table is not None and table.cells is None else tabulate(step)
-    return _by_label(fields, LabelTable.of(found, table, cell), ids.dims, side) if found else None
+    if found is None or (step.is_list and step.dtype in INTEGERS and found.key.op != "feature"):
+        return None  # words that go through the encoder anyway may as well come out as their ids
+    return _by_label(fields, LabelTable.of(found, table, cell), ids.dims, side)
 
 
 def _by_label(fields: Fields, table: LabelTable, dims: dict[str, int], side: Side) -> Node:

@@ -14,7 +14,7 @@ from tf2rank.hir import scalars
 from tf2rank.hir.builders.formulas import unless_nan
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import guarded, neutral
-from tf2rank.hir.nodes import Apply, Count, Fold, Item, Lookup, Table, Typed, Var, loop_names
+from tf2rank.hir.nodes import Apply, Fold, Lookup, Table, Typed, Var, loop_names
 from tf2rank.hir.rewriting import simplify
 from tf2rank.hir.scalars import constant_step
 from tf2rank.hir.sizes import linear
@@ -39,7 +39,6 @@ class _Lowering(Protocol):
     fields: Fields
     encoder: Encoder
     max_list_length: int
-    roots: list[Node]
 
     def lower(self, node: Node, bindings: Bindings) -> Task[Node] | Node: ...
 
@@ -176,10 +175,6 @@ class Folding:
         while factors and isinstance(factors[0], Call) and factors[0].function == "*":
             factors[:1] = factors[0].operands
         for test in [*self._conditions, *filter(None, map(_as_test, factors))] if len(self._own) == 1 else []:
-            if term.type.is_scalar and (row_count := _rows_for(test, self._lowering.roots)):
-                self._conditions = [each for each in self._conditions if each is not test]
-                ones = Table(row_count, {}, "float", np.ones(row_count, np.float32))
-                return Lookup(test.operands[0], ones, "float32"), [f for f in factors if _as_test(f) is not test]
             value = yield from self._lowering.encoded(test, "bool", self._bindings)
             if (
                 value
@@ -277,31 +272,6 @@ class Folding:
             return self._unless_empty(marks, neutral("max", self._monoid.dtype))
         count = self._total((yield from self._masked(Number(1), self._conditions, 0)))
         return build.select(build.cast(count > 0, self._cell), marks, Number(neutral("max", self._monoid.dtype)))
-
-
-def _sequence_tested(test: Node) -> Node | None:
-    """If the test is that an id of a list is not negative: that list."""
-    match test:
-        case Apply("greater_equal", (Item((sequence, Var())), Number(0))) if not loop_names(sequence):
-            return sequence
-    return None
-
-
-def _rows_for(test: Node, roots: Sequence[Node]) -> int | None:
-    """If all the ids that pass the test are looked up, so that none lies past the table: its number of rows.
-
-    They can then be counted from the bag that is summed, and the list needs no second field.
-    """
-    sequence = _sequence_tested(test)
-    for node in postorder(roots) if sequence else ():
-        if isinstance(node, Fold) and node.monoid.name == "sum" and isinstance(count := node.operands[0], Count):
-            conditions, term = guarded(node.monoid, node.operands[1])
-            lookup, _ = _as_lookup(term)
-            if count.operands[0] is sequence and list(map(_sequence_tested, conditions)) == [sequence] and lookup:
-                ids = linear(lookup.operands[0])
-                if ids == linear(conditions[0].operands[0]) and lookup.table.cells is not None:
-                    return lookup.table.row_count
-    return None
 
 
 def _is_by_label(ids: Encoded, table: Table) -> bool:
