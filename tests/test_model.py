@@ -43,6 +43,12 @@ def test_packages_of_every_format_still_open(folder):
     assert_as_recorded(tf2rank.load(folder)(case.inputs), case)
 
 
+def test_a_saved_package_with_label_fields_still_feeds_bags():
+    (folder,) = [each for each in SAVED_PACKAGES if each.name == "pooled_ids"]
+    (operation,) = tf2rank.load(folder).encode_documents({"tags": [[3, 3, 1, 0, 3]]}, ["a"])
+    assert operation["fields"]["tags"] == {"cells": {"0": 1, "1": 1, "3": 3}}
+
+
 @pytest.mark.parametrize(("name", "version"), [("ranker", 1), ("bert_bags", 3)])
 def test_a_package_takes_the_oldest_format_that_holds_it(name, version, tmp_path):
     tf2rank.convert(Case(name).saved).save(tmp_path / "app")

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from .building import batch_of, floats, picks, save_function, variable
-from .recipes import recipe
+from .recipes import ROWS, recipe
 
 AWKWARD = ['say "hi"', "it's", "back\\slash", "two words", " padded ", "tab\there", "line\nbreak", "\x01", "007", "7"]
 AWKWARD += ["", "{a:b},", "Åse 日本"]
@@ -105,3 +105,17 @@ def binary_files(random):
     save_function(serve, [plain, hashed, words, tags], word=batch_of(dtype=tf.string), tag=batch_of(dtype=tf.string))
     seen = [*keys[::40], keys[-1], "unseen", "other"]
     return {"word": picks(random, seen), "tag": picks(random, seen)}
+
+
+@recipe("features", query=["history"])
+def pooled_ids(random):
+    """Fixed numbers of ids that are only pooled, which --label-fields turns into bags."""
+    table = variable(random, "embeddings", 12, 3)
+
+    def serve(history, tags):
+        mask = tf.cast(history > 0, tf.float32)[..., None]
+        user = tf.reduce_sum(tf.gather(table, history) * mask, 1) / tf.maximum(tf.reduce_sum(mask, 1), 1)
+        return {"score": tf.reduce_sum(user * tf.reduce_max(tf.gather(table, tags), 1), 1)}
+
+    save_function(serve, [table], history=batch_of(8, dtype=tf.int64), tags=batch_of(5, dtype=tf.int64))
+    return {"history": random.integers(-6, 12, (ROWS, 8)).clip(0), "tags": random.integers(0, 12, (ROWS, 5))}

@@ -114,7 +114,8 @@ def _pool(fold: Fold) -> _Pool | None:
     if len(rest) != 1 or (is_factor and guarded(fold.monoid, fold.operands[1])[0]):
         return None
     rows, names = _unrenamed(rest[0], {})
-    is_valid, fill = scalars.TRUE, 0.0
+    is_valid: Node = scalars.TRUE
+    fill = 0.0
     match rows:
         case Apply("select", (test, then, Number(value))) if test.type.is_scalar:
             (rows, names), is_valid, fill = _unrenamed(then, names), test, value
