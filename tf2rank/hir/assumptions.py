@@ -3,6 +3,10 @@
 Each assumption becomes a check on every row, and from then on the prover may use it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from tf2rank.hir import scalars, sizes
 from tf2rank.hir.axes import BATCH, EXAMPLES, Part, folded, inside, row_loops
 from tf2rank.hir.folds import alone
@@ -20,14 +24,27 @@ checks: Memo[Node, tuple[str, Limit | None]] = Memo()  # each with its message
 EVERY = Monoid("min", "bool")
 UNEQUAL_LISTS = "two lists that are combined item by item differ in length"
 _DEEPEST_CONDITION = 24
+_guard: ContextVar[Node | None] = ContextVar("guard", default=None)
+
+
+@contextmanager
+def only_where(guard: Node | None) -> Iterator[None]:
+    """Inside a branch that only some rows take, what is assumed is asked of those alone, and proves nothing."""
+    token = _guard.set(None if guard is None or reads_batch(guard) or scalars.is_true(guard) else guard)
+    try:
+        yield
+    finally:
+        _guard.reset(token)
 
 
 def assume(condition: Node, message: str, parts: tuple[Part, ...] = (), limit: Limit | None = None) -> None:
     """The condition holds in each turn of the parts, which are loops and filters within one row."""
     holds = folded(EVERY, [part for part in parts if not getattr(part, "is_over_rows", False)], condition)
+    if (guard := _guard.get()) is not None:
+        holds = simplify(scalars.any_of(scalars.negated(guard), simplify(holds, scope_of().assuming(guard))))
     if not scalars.is_true(holds):
         checks()[holds] = f"node {condition.origin!r}: {message}", limit
-    if not loop_names(condition):
+    if guard is None and not loop_names(condition):
         assumed_facts().update(dict.fromkeys(scope_of().assuming(condition).facts))
         forget_conclusions()
 
@@ -59,7 +76,8 @@ def are_equally_long(
         parts,
         None if isinstance(second, Number) else Limit.INEXACT,
     )
-    identify(gap)
+    if _guard.get() is None:
+        identify(gap)
     return True
 
 

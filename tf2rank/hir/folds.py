@@ -37,7 +37,7 @@ from tf2rank.hir.nodes import (
     is_symbolic,
     reads_batch,
 )
-from tf2rank.hir.padding import usual_value
+from tf2rank.hir.padding import has_pole, usual_value
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.rewriting import choose, quotient_and_remainder, rebuild, rule, simplify, tidied
 from tf2rank.hir.sizes import Length, linear, node_of
@@ -330,7 +330,7 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
         inner = Var() if var is EXAMPLE else var
         return fold(monoid, inner, own, simplify(body, scope.within(inner, own), {var: inner}), scope)
     usual = usual_value(padding)
-    if usual is None or var is EXAMPLE:
+    if usual is None or var is EXAMPLE or (not usual.is_exact and has_pole(padding, var)):
         return None
     term = simplify(body, scope.within(var, own))
     if _is_nothing(monoid, usual.node):

@@ -1,5 +1,7 @@
 """What the padding of a list adds to a reduction. Inputs are taken to be finite, and small beside a mask's fill."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +11,12 @@ from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
-from tf2rank.hir.nodes import Ambiguous, Apply, Fold, Lookup, Pick, Provided, Stack, Typed
+from tf2rank.hir.nodes import Ambiguous, Apply, Fold, Lookup, Pick, Provided, Stack, Typed, Var, loop_names
 from tf2rank.hir.rewriting import as_wide_as, looked_up
-from tf2rank.ir.nodes import Call, Cast, Constant, Map, Node, Number, Reduce, Rename
+from tf2rank.hir.sizes import linear, node_of
+from tf2rank.ir.nodes import Call, Cast, Constant, Create, If, Map, Node, Number, Parameter, Reduce, Rename, Slice
 from tf2rank.ir.tensor import Array
-from tf2rank.ir.walk import postorder
+from tf2rank.ir.walk import postorder, substitute
 
 # A fill of -10,000 or less is a mask. Half of that leaves room for what is added to it.
 MASKING_FILL = 5e3
@@ -22,6 +25,7 @@ PADDING_COUNTS = (
     "score depends on the other rows. Mask the padding, or give the list a fixed length."
 )
 _MAY_BLOW_UP = frozenset({"/", "log", "log10", "pow", "sqrt"})
+_LAST_STEPS = 16
 
 
 class Usual(NamedTuple):
@@ -68,37 +72,122 @@ def _usual(node: Node, operands: list[Usual | None]) -> Usual | None:
     unknown = node.operands[operands.index(None)]
     match node, operands:
         case Call("*"), _ if known[0].is_zero:
-            return Usual(scalars.ZERO, is_exact and _is_finite(unknown))
+            return Usual(scalars.ZERO, is_exact and is_finite(unknown))
         case Call("/"), [Usual() as dividend, None] if dividend.is_zero:
             return Usual(scalars.ZERO, is_exact and interval(unknown).low > 0)
         case (Call("+"), _) | (Call("-"), [Usual(), None]) if known[0].is_huge:
             return Usual(known[0].node, False)
         case Call("-"), _ if known[0].is_huge:
             return Usual(fold(-known[0].node), False)
-        case Map(), [Usual() as dividend, None] if dividend.is_zero and _keeps_zero(node):
+        case Map(_, body), [Usual() as dividend, None] if dividend.is_zero and _keeps_zero(body):
             return Usual(scalars.ZERO, False)
-    if not isinstance(node, Call | Map) and operands[0] and len(np.unique(operands[0].cells)) == 1:
-        return Usual(Number(operands[0].cells.flat[0]), is_exact) if node.operands[0].type.dimensions else None
+        case Slice(), [Usual() as table, *_] if len(np.unique(table.cells)) == 1:
+            return Usual(Number(table.cells.flat[0]), is_exact)
     return None
 
 
-def _keeps_zero(node: Node) -> bool:
-    """Whether a formula of two numbers, such as a safe division, gives 0 when the first is."""
-    return all(getattr(fold(node.with_operands([Number(0), Number(x)])), "value", 1) == 0 for x in (-2.5, 0, 1, 7))
+def _keeps_zero(body: Node) -> bool:
+    """Whether a lambda, such as a safe division, gives 0 when its first number is 0 and the rest is finite."""
+    body = _applied(body, [scalars.ZERO, None])
+    zeros: set[Node] = set()
+    for node in postorder([body]):
+        match fold(node):
+            case Number(value):
+                is_zero = value == 0
+            case If():
+                is_zero = zeros.issuperset(_operands_that_count(node)[-2:])
+            case Call("*" | "/" as function, (left, right)):
+                is_zero = left in zeros or (function == "*" and right in zeros)
+            case _:
+                is_zero = False
+        if is_zero:
+            zeros.add(node)
+    return body in zeros
 
 
-def _is_finite(node: Node) -> bool:
-    """As far as its last steps show."""
-    waiting = [node]
-    for _ in range(16):
-        match waiting.pop():
-            case Call(function) if function in _MAY_BLOW_UP:
-                return False
-            case Call(_, operands) | Cast(operands) | Rename(operands) | Reduce(operands) | Ambiguous(operands):
-                waiting += operands
-        if not waiting:
-            break
+def is_finite(root: Node) -> bool:
+    """As far as its last steps show, and all that differs along a list."""
+    waiting, seen, steps = [root], {root}, 0
+    for node in waiting:
+        if _may_blow_up(node):
+            return False
+        if loop_names(node):
+            below = node.operands
+        else:
+            steps += 1
+            is_open = steps < _LAST_STEPS and isinstance(node, Call | Cast | Rename | Reduce | Ambiguous | Apply)
+            below = node.operands if is_open else ()
+        waiting += [operand for operand in dict.fromkeys(below) if operand not in seen]
+        seen.update(below)
     return True
+
+
+def _may_blow_up(node: Node) -> bool:
+    match node:
+        case Call("/", (_, divisor)):
+            return not interval(divisor).low > 0
+        case Call(function):
+            return function in _MAY_BLOW_UP
+        case Map(_, body):
+            return any(map(_may_blow_up, postorder([body])))
+        case Number() | Constant() | Lookup() if getattr(node, "dtype", "float32") in FLOATS:
+            return not all(map(math.isfinite, interval(node)[:2]))
+    return False
+
+
+def has_pole(padding: Node, var: Var) -> bool:
+    """Whether it has a logarithm, root or inverse of the distance to the list's end, which fails further past it."""
+    slopes: dict[Node, float] = {}  # NaN for what is no straight line in the variable
+
+    def slope_of(node: Node) -> float:
+        return slopes.get(node, math.nan) if var.is_in(node) else 0.0
+
+    falling: set[Node] = set()
+    tested: set[Node] = set()  # the model may have kept these from their poles
+    waiting = [padding]
+    for root in waiting:
+        for node in postorder([root], lambda other: other in slopes or not var.is_in(other), _operands_that_count):
+            slopes[node] = _slope(node, var, list(map(slope_of, node.operands)))
+            match node:
+                case Map(operands, body) if node.type.is_scalar:
+                    waiting.append(_applied(body, operands))
+                case If((condition, _, _)) | Apply("select", (condition, _, _)):
+                    tested.update([condition, *condition.operands])
+                case Call("pow", (_, Number(exponent))) if exponent >= 0 and exponent.is_integer():
+                    pass
+                case Call(function, operands) if function in _MAY_BLOW_UP:
+                    if (argument := operands[function == "/"]).side and slope_of(argument) < 0:
+                        falling.add(argument)
+    return not falling <= tested
+
+
+def _operands_that_count(node: Node) -> Sequence[Node]:
+    """Of an `if` whose condition is constant, only one branch does."""
+    if isinstance(node, If) and isinstance(condition := fold(node.operands[0]), Number):
+        return [node.operands[1 if condition.value else 2]]
+    return node.operands
+
+
+def _slope(node: Node, var: Var, operands: list[float]) -> float:
+    match node:
+        case Typed() if node.dtype not in FLOATS:
+            steps = (step for step in (1, -1) if not var.is_in(node_of(linear(node) - linear(var) * step)))
+            return next(steps, math.nan)
+        case Apply("cast") | Cast() | Rename() | Create((_,)) | Reduce(_, "sum") if node.type.block_size == 1:
+            return operands[0]
+        case Call("+" | "-" as function):
+            return operands[0] + operands[1] * (1 if function == "+" else -1)
+        case Call("*", (_, Number(factor))) | Call("*", (Number(factor), _)):
+            return sum(operands) * factor
+        case Call("/", (_, Number(divisor))) if divisor:
+            return operands[0] / divisor
+    return math.nan
+
+
+def _applied(body: Node, arguments: Sequence[Node | None]) -> Node:
+    """A lambda's body, with the arguments that are given."""
+    parameters = (node for node in postorder([body]) if isinstance(node, Parameter))
+    return substitute([body], {each: given for each in parameters if (given := arguments[each.position])})[0]
 
 
 def _of_typed(node: Typed, operands: list[Usual | None], is_exact: bool) -> Usual | None:

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tests.importer.harness import case
-from tests.importer.inputs import floats, ragged, rows
+from tests.importer.inputs import floats, ragged, rows, weights
 
 IDS = ragged([[1, 2, 1], [3], [0, 0], [2, 3, 3, 1], [1]], "int64")
 RATINGS = ragged([[0.5, 2.0, 4.5], [3.0], [1.5, 1.0], [2.5, 0.0, 5.0, -1.0], [4.0]], "float32")
@@ -24,6 +24,65 @@ def integer_mean_over_padding(x):
 @case(x=IDS)
 def integer_mean_of_segments(x):
     return tf.math.segment_mean(x.values, x.value_rowids()) * 3
+
+
+@case(x=IDS, q=floats(5, 2).values, refused="the padding counts")
+def padding_joined_with_a_vector_of_the_row(x, q):
+    items = tf.gather(weights(4, 2), x).to_tensor()
+    return tf.reduce_sum(tf.concat([items, tf.broadcast_to(q[:, None], tf.shape(items))], -1), 1)
+
+
+def _with_ages(lists):
+    padded = lists.to_tensor()
+    positions = tf.cast(tf.range(tf.shape(padded)[1]), tf.float32)
+    return padded, tf.cast(lists.row_lengths()[:, None], tf.float32) - positions
+
+
+@case(w=RATINGS, refused="the padding counts")
+def padding_times_a_root_that_fails_past_the_end(w):
+    padded, ages = _with_ages(w)
+    return tf.reduce_sum(padded * tf.sqrt(ages), 1)
+
+
+@case(w=RATINGS, refused="the padding counts")
+def padding_over_an_age_that_reaches_zero(w):
+    padded, ages = _with_ages(w)
+    return tf.reduce_sum(padded / (ages + 2), 1)
+
+
+@case(w=RATINGS)
+def ages_that_are_kept_from_their_poles(w):
+    padded, ages = _with_ages(w)
+    terms = [tf.math.divide_no_nan(padded, ages + 1), tf.math.xlogy(padded, ages), padded / tf.maximum(ages, 1.0)]
+    return [tf.reduce_sum(term, 1) for term in terms]
+
+
+@case(w=RATINGS)
+def ragged_extremes_of_infinities_are_finite(w):
+    logarithms = tf.math.log(tf.nn.relu(w - 3))
+    return [tf.reduce_max(logarithms, 1), tf.reduce_min(-logarithms, 1)]
+
+
+@case(w=RATINGS, v=ragged([[1.0, 2.0, 3.0], [2.0, 3.0], [], [4.0], [5.0]], "float32"))
+def lengths_that_only_one_branch_takes_for_granted(w, v):
+    def score(row):
+        ours, theirs = map(tf.size, row)
+        paired = tf.cond(
+            tf.equal(ours, theirs), lambda: tf.reduce_sum(row[0] * row[1]), lambda: tf.cast(theirs, tf.float32)
+        )
+        return paired + tf.cond(
+            tf.equal(ours % 2, 0), lambda: tf.reduce_sum(tf.reshape(row[0], [-1, 2])[:, 0]), lambda: 9.0
+        )
+
+    return tf.map_fn(score, (w, v), fn_output_signature=tf.float32)
+
+
+@case(x=IDS)
+def causal_mask_from_a_band(x):
+    items = tf.gather(weights(4, 2), x).to_tensor()
+    logits = tf.matmul(items, items, transpose_b=True)
+    attention = tf.nn.softmax(logits - 1e9 * (1 - tf.linalg.band_part(tf.ones_like(logits), -1, 0)))
+    return tf.gather(tf.matmul(attention, items), x.row_lengths() - 1, batch_dims=1)
 
 
 def _width(lists):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from tf2rank.errors import ConversionError, Error, ExpressionError, SetupError
 from tf2rank.hir import scalars
+from tf2rank.hir.assumptions import only_where
 from tf2rank.hir.axes import has_rows, is_plain
 from tf2rank.hir.builders.layout import settled
 from tf2rank.hir.dtypes import FLOATS
@@ -229,7 +230,7 @@ def lowered(op: Op, lowering: Lowering = lower) -> list[Value]:
     if lowering is lower and op.type not in LOWERINGS and op.type not in SPECIAL_LOWERINGS and plugin_for(op) is None:
         return [Failed(Problem(op.path, op.type, why_unsupported(op.type)), failures)]
     try:
-        with originating_in(op.path):
+        with originating_in(op.path), only_where(op.guard):
             if failures:
                 outputs = None if plugins.given(op.type) else lower_specially(op)
                 return [Failed(None, failures + _noise_in(op.inputs))] if outputs is None else _listed(outputs)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tf2rank.hir.builders.contraction import matmul
-from tf2rank.hir.builders.elementwise import select
-from tf2rank.hir.builders.layout import require_small
+from tf2rank.hir.builders.elementwise import both, compare, select, subtract
+from tf2rank.hir.builders.layout import iota, require_small
 from tf2rank.hir.builders.movement import fixed_length, merge_axes, take, take_or
-from tf2rank.hir.builders.reshaping import reshape
+from tf2rank.hir.builders.reshaping import expand_dims, reshape
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Known, Operand, Value, known, zero_of
 from tf2rank.importer.tensorflow.registry import Op, lowers
@@ -28,9 +28,14 @@ def _grid(rows: int, columns: int) -> Array:
 
 @lowers("MatrixBandPart")
 def band_part(op: Op) -> Value:
-    (row, column), below, above = _grid(*_matrix_shape(op[0])), op.integer(1), op.integer(2)
-    is_inside = ((below < 0) | (row - column <= below)) & ((above < 0) | (column - row <= above))
-    return select(known(is_inside, "bool"), op[0], zero_of(op[0].dtype))
+    *_, rows, columns = op[0].shape
+    depth = subtract(expand_dims(iota(rows), 1), expand_dims(iota(columns), 0))  # below the diagonal
+    is_inside: Operand = known(True, "bool")
+    if (below := op.integer(1)) >= 0:
+        is_inside = both(is_inside, compare("<=", depth, known(below, "int64")))
+    if (above := op.integer(2)) >= 0:
+        is_inside = both(is_inside, compare(">=", depth, known(-above, "int64")))
+    return select(is_inside, op[0], zero_of(op[0].dtype))
 
 
 class _Band:

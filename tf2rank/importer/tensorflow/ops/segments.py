@@ -4,14 +4,15 @@ import numpy as np
 
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.casting import cast
-from tf2rank.hir.builders.elementwise import elementwise, maximum, select
+from tf2rank.hir.builders.elementwise import elementwise, maximum, minimum, select
 from tf2rank.hir.builders.formulas import truncated
-from tf2rank.hir.builders.layout import require_small
+from tf2rank.hir.builders.layout import as_computed, require_small
 from tf2rank.hir.builders.movement import is_fixed, merge_axes, pad, take
 from tf2rank.hir.builders.reduction import finite_neutral, reduce
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.builders.scattering import scatter
 from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.padding import is_finite
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Known, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.gathers import gathered, require_in_range
@@ -49,6 +50,8 @@ def _segments(op: Op, kind: str, data: Operand, ids: Operand, count: Length | No
     empty = known(finite_neutral(aggregator, dtype) if is_unsorted or kind == "Prod" else 0, dtype)
     result = _combined(data, ids, count, aggregator, empty)
     result = kept_exact(op, result) if aggregator in ("sum", "prod") else result
+    if is_unsorted and kind in ("Max", "Min") and dtype in FLOATS and not is_finite(as_computed(data).node):
+        result = (maximum if kind == "Max" else minimum)(result, empty)  # the kernel starts from there
     if kind not in ("Mean", "SqrtN"):
         return result
     counts = _combined(broadcast_to(known(1, "int64"), ids.shape), ids, count, "sum", known(0, "int64"))
