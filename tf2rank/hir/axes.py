@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from tf2rank.hir import folds, scalars, sizes
 from tf2rank.hir.memo import Memo
@@ -72,6 +72,30 @@ def loop_of(length: Length, taken: Iterable[Part] = ()) -> Loop:
         if not isinstance(length, int) and length == rows.length and rows not in taken:
             return rows
     return Loop(Var(length if isinstance(length, int) else None), node_of(length))
+
+
+def nest_of(length: Length) -> Axis | None:
+    """If the length is the number of items in all rows: the loops over the rows and their items."""
+    rows, examples = (row_loops().get(loop.var, loop) for loop in (BATCH, EXAMPLES))
+    if not isinstance(length, int) and length == rows.length * examples.length:
+        return rows, examples
+    total, each = sizes.totals_in(length, rows.count)
+    if isinstance(total, int) or not isinstance(more := sizes.divide(length - total, rows.length), int):
+        return None
+    parts, count = [rows], node_of(each + more)
+    while _is_sum(inner := sizes.only_atom(linear(count))):
+        var = inner.var if inner.var is EXAMPLE else Var(inner.var.limit)
+        parts.append(Loop(var, inner.operands[0]))
+        count = simplify(inner.operands[1], inside(parts), {inner.var: var})
+    conditions, term = folds.guarded(folds.COUNTING, count)
+    nest: Axis = (*parts, *[Filter(scalars.all_of(*conditions))] * bool(conditions))
+    if not inside(nest).proves(linear(term)):
+        return None
+    return nest if linear(term) == 1 else (*nest, loop_of(linear(term), nest))
+
+
+def _is_sum(node: Node | None) -> TypeGuard[Fold]:
+    return isinstance(node, Fold) and node.monoid.name == "sum"
 
 
 def length_of(axis: Axis) -> Length:

@@ -35,6 +35,7 @@ from tf2rank.hir.nodes import (
     Typed,
     Var,
     is_symbolic,
+    loop_names,
     reads_batch,
 )
 from tf2rank.hir.padding import has_pole, usual_value
@@ -205,9 +206,9 @@ def _as_counts(node: Fold, scope: Scope) -> Node | None:
         return None
     if (end := end_of(var, sizes.only_atom(form))) is not None:
         return simplify(scalars.integer("minimum", count, scalars.integer("maximum", end, 0)), scope)
-    if sizes.only_atom(form) is None and [factor for _, factor in sizes.terms_of(form)] != [1]:
-        terms = [(node_of(sizes.polynomial({monomial: 1})), factor) for monomial, factor in sizes.terms_of(form)]
-        return node_of(sum(linear(fold(COUNTING, var, count, term, scope)) * factor for term, factor in terms))
+    terms = list(_factored(form, var))
+    if [factor for factor, _ in terms] != [1]:
+        return node_of(sum(linear(fold(COUNTING, var, count, node_of(term), scope)) * factor for factor, term in terms))
     offset = dict(sizes.terms_of(size)).get((), 0)
     base = size - offset
     is_position = any(isinstance(atom, Var) for atom in sizes.atoms_of(base))
@@ -216,6 +217,14 @@ def _as_counts(node: Fold, scope: Scope) -> Node | None:
     places = [node_of(base + step) for step in range(min(offset, 0), max(offset, 0))]
     ends = sum(linear(simplify(body, scope, {var: place})) for place in places)
     return node_of(linear(fold(monoid, var, node_of(base), body, scope)) + (ends if offset > 0 else -ends))
+
+
+def _factored(form: Length, var: Var) -> Iterator[tuple[Length, Length]]:
+    """Each term as the part that is the same in all turns, and the rest."""
+    for monomial, factor in sizes.terms_of(form):
+        varying = tuple(each for each in monomial if var.is_in(sizes.atom(each)))
+        constant = tuple(each for each in monomial if each not in varying)
+        yield sizes.polynomial({constant: factor}), sizes.polynomial({varying: 1})
 
 
 def end_of(var: Var, test: Node | None) -> Node | None:
@@ -436,7 +445,8 @@ def _located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> 
         first = linear(simplify(size, scope, {var: scalars.ZERO}))
         return (0, position) if scope.proves_below(position, first) else None
     turns = [each.operands[0] for each in atoms if isinstance(each, Fold) and each.monoid.name == "sum"]
-    for turn in dict.fromkeys([*turns, *(each for each in atoms if isinstance(each, Var)), scalars.ZERO]):
+    before = [node_of(linear(turn) - 1) for turn in turns if loop_names(turn) and not isinstance(turn, Var)]
+    for turn in dict.fromkeys([*turns, *(each for each in atoms if isinstance(each, Var)), scalars.ZERO, *before]):
         offset = position - _start(sequence, turn, scope)
         if (slack and offset == 0) or _is_within(simplify(inner, scope, {var: turn}), offset, scope, slack):
             return linear(turn), offset
@@ -454,11 +464,9 @@ def _without_values(sequence: Node) -> Node:
 def _is_within(sequence: Node, position: Length, scope: Scope, slack: int) -> bool:
     if scope.proves_below(position, linear(length(sequence)) + slack):
         return True
-    found = (
-        _located(sequence, position, scope, slack)
-        if isinstance(sequence, Fold) and sequence.var.is_in(length(sequence.operands[1]))
-        else None
-    )
+    if not isinstance(sequence, Fold) or isinstance(length(sequence.operands[1]), Number):
+        return False
+    found = _located(sequence, position, scope, slack)
     return found is not None and scope.proves_below(found[0], linear(sequence.operands[0]) + (slack and found[1] == 0))
 
 

@@ -97,7 +97,7 @@ def _pushed(tensor: Node, dim: str, position: Node, dtype: str, scope: Scope, de
 
 def _is_spread_constant(node: Node, dim: str, depth: int = 6) -> bool:
     """Whether exact arithmetic has the dimension only from constants, as a mask that is made from a length has."""
-    if dim not in node.type.names or isinstance(node, Constant):
+    if dim not in node.type.names or isinstance(node, Constant) or (isinstance(node, Stack) and node.dim == dim):
         return True
     if isinstance(node, Rename):
         dim = next((old for old, new in node.names.items() if new == dim), dim)

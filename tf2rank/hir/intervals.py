@@ -188,6 +188,8 @@ def _of_apply(node: hir.Apply, operands: list[Interval]) -> Interval:
             return _of_cells(options["values"], options.get("default", ()))._replace(is_count=False)
         case "bucketize":
             return Interval(0, len(options["boundaries"]))
+        case "maximum" if options.get("is_length"):
+            return Interval(0, min(first.high, LONGEST_LIST), True)
         case "length":
             return Interval(0, LONGEST_LIST)
         case _ if options.get("buckets"):

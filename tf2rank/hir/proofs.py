@@ -261,15 +261,27 @@ def _is_refuted(claim: Length, facts: Iterable[Length]) -> bool:
     unused = [(fact, _subjects(fact)) for fact in facts]
     rows += [fact for fact, atoms in unused if not atoms]
     reached = sizes.signatures_in(claim)
+
+    def reach(cases: Iterable[_Case]) -> None:
+        for length in itertools.chain(*cases):
+            new = [each for each in sizes.signatures_in(length) if each not in reached]
+            reached.extend(new[: _MOST_ATOMS - len(reached)])
+
+    between: list[list[_Case]] | None = None
     for signature in reached:  # it grows meanwhile
         always, cases = _theory(signature)
         always = always + [fact for fact, atoms in unused if signature in atoms]
         unused = [(fact, atoms) for fact, atoms in unused if signature not in atoms]
         rows += always
         splits += [cases] if cases else []
-        for length in [*always, *(length for case in cases for length in case)]:
-            reached += [new for new in sizes.signatures_in(length) if new not in reached][: _MOST_ATOMS - len(reached)]
-    splits[:0] = [cases for signature in reached for cases in _between_folds(sizes.atom(signature), reached)]
+        reach([always, *cases])
+        if between is None and signature == reached[-1]:
+            between = [cases for each in reached for cases in _between_folds(sizes.atom(each), reached)]
+            reach(itertools.chain(*between))
+    splits[:0] = between or []
+    for total, each in dict.fromkeys(map(sizes.totals_in, rows)):  # what holds in each row holds of their sum
+        if len(sizes.terms_of(total)) > 1:
+            rows += [total * sign for sign in (1, -1) if scope_of().proves(each * sign)]
     products = {monomial for row in rows for monomial, _ in sizes.terms_of(row) if len(monomial) > 1}
     for monomial in products:
         lows = [interval(sizes.atom(signature)).low for signature in monomial]

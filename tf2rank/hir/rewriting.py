@@ -179,7 +179,7 @@ def applied(old: Apply, operands: Sequence[Node], scope: Scope) -> Node:
     if node.dtype not in ("int32", "int64"):
         return node
     left, right = linear(node.operands[0]), linear(node.operands[-1])
-    if node.op in ("minimum", "maximum"):
+    if node.op in ("minimum", "maximum") and not node.options:
         for greater, gap in enumerate([left - right, right - left]):
             if scope.proves(gap):
                 return node.operands[greater if node.op == "maximum" else 1 - greater]
@@ -201,6 +201,9 @@ def _tested(node: Apply, scope: Scope) -> Node:
             return counted
     if (not is_compound or scope.facts) and (truth := scope.decide(node)) is not None:
         return Number(truth)
+    if node.op == "logical_and" and reads_batch(node) and node.type.is_scalar:  # the first may keep the second in its row
+        first, second = sorted(node.operands, key=reads_batch)
+        return scalars.all_of(first, simplify(second, scope.assuming(first)))
     if is_compound or not reads_batch(node):
         return node
     left, right = map(linear, node.operands)

@@ -19,7 +19,8 @@ from tf2rank.ir.tensor import Array
 TRUE, FALSE, ZERO, ONE = Number(1), Number(0), Number(0), Number(1)
 TESTS = frozenset({"equal", "not_equal", *ORDERINGS})
 DIVISIONS = frozenset({"floor_div", "floor_mod", "truncate_div", "truncate_mod"})
-ONLY_FOR_VESPA = ("signed", "wraps")  # options: a select keeps the sign of a zero; an int32 wraps around
+# Options that no step has: a select keeps the sign of a zero; an int32 wraps around; a list has so many items.
+ONLY_FOR_VESPA = ("signed", "wraps", "is_length")
 _DEEPEST_COUNT = 8
 
 
@@ -89,7 +90,7 @@ def apply(op: str, operands: Sequence[Node], dtypes: Sequence[str], dtype: str, 
     low, high, _ = interval(node)
     if low == high and abs(low) < EXACT_LIMIT:
         return Number(low)
-    if op in ("minimum", "maximum"):
+    if op in ("minimum", "maximum") and not options:
         first, second = map(interval, operands)
         if first.high <= second.low or second.high <= first.low:
             return operands[(first.high <= second.low) == (op == "maximum")]

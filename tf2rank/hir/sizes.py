@@ -16,7 +16,7 @@ from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, limits_of
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
-from tf2rank.hir.nodes import EXAMPLE, EXAMPLE_COUNT, ROW, ROW_COUNT, Apply, Binder, Typed, Unwrapped, Var
+from tf2rank.hir.nodes import EXAMPLE, EXAMPLE_COUNT, ROW, ROW_COUNT, Apply, Binder, Fold, Typed, Unwrapped, Var
 from tf2rank.ir.nodes import Call, Cast, Constant, Node, Number
 from tf2rank.ir.walk import postorder
 
@@ -132,6 +132,18 @@ def only_atom(length: Length) -> Node | None:
         case [[[signature], 1]]:
             return atom(signature)
     return None
+
+
+def totals_in(length: Length, rows: Node = ROW_COUNT) -> tuple[Length, Length]:
+    """The terms that are sums over so many rows, and what one row adds to them."""
+    total: Length = 0
+    each: Length = 0
+    for monomial, factor in terms_of(length):
+        node = atom(monomial[0]) if len(monomial) == 1 else None
+        is_total = isinstance(node, Fold) and node.var is ROW and node.monoid.name == "sum"
+        if node and is_total and linear(node.operands[0]) == linear(rows):
+            total, each = total + polynomial({monomial: factor}), each + linear(node.operands[1]) * factor
+    return total, each
 
 
 def node_of(length: Length) -> Node:

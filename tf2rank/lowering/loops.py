@@ -58,7 +58,7 @@ class Folding:
         self._bindings: dict[str, Binding] = dict(outer)
         self._own: dict[str, Binding] = {}  # by dimension
         self._conditions: list[Node] = []
-        self._masks: list[Node] = []  # lowered already
+        self._masks: dict[str, Node] = {}  # by outer loop: which items of nested lists belong to its turn
 
     def lowered(self) -> Task[Node]:
         loops, term, taken = [], self._node, set(self._outer)
@@ -110,17 +110,15 @@ class Folding:
         encoder, around = self._lowering.encoder, needed_by(count, self._bindings)
         replaced = {each.dim for each in around.values()} & self._own.keys()
         around = {name: each for name, each in self._bindings.items() if name in around or each.dim in replaced}
-        dim = new_dim({name: each for name, each in self._bindings.items() if each.dim not in replaced}, is_mapped=True)
+        kept = {name: each for name, each in self._bindings.items() if each.dim not in replaced}
+        dim = new_dim(kept | dict(self._outer), is_mapped=True)
         nest = yield from encoder.is_possible(encoder.nest(with_binding(around, Binding(var, count, dim)), dim))
         if nest is None or nest[var.name].domain.side == Side.BOTH:
             return False
-        for each in around.values():
-            if each.dim not in replaced:
-                turns = (
-                    (yield self._lowering.lower(each.var, self._bindings)),
-                    (yield self._lowering.lower(each.var, nest)),
-                )
-                self._masks.append(build.cast(build.call("==", *turns), "float"))
+        for name in (name for name in around if name in self._outer):
+            turn = yield self._lowering.lower(around[name].var, self._outer)
+            owner = yield self._lowering.lower(around[name].var, nest)
+            self._masks[name] = build.cast(build.call("==", turn, owner), "float")
         self._bindings = {name: each for name, each in self._bindings.items() if name != var.name} | nest
         self._own = {name: each for name, each in self._own.items() if name not in replaced} | {dim: nest[var.name]}
         return True
@@ -209,7 +207,7 @@ class Folding:
         )
 
     def _masked(self, node: Node, conditions: Sequence[Node], otherwise: float) -> Task[Node]:
-        masks = list(self._masks)
+        masks = list(self._masks.values())
         for condition in conditions:
             masks.append(build.cast((yield self._lowering.lower(condition, self._bindings)), "float"))
         if not masks:

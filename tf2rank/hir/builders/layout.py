@@ -15,19 +15,23 @@ from tf2rank.hir.axes import (
     Filter,
     Loop,
     Part,
+    address_of,
     dims_of,
     inside,
     is_plain,
     loop_of,
+    loops_of,
+    nest_of,
     node_in,
     parts_of,
     renamed,
+    row_loops,
     substituted,
 )
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import end_of
 from tf2rank.hir.indexing import by_cases, pick, stack
-from tf2rank.hir.nodes import Literal, is_constant, is_symbolic, reads_batch
+from tf2rank.hir.nodes import EXAMPLE, Literal, is_constant, is_symbolic, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import Values, simplify
@@ -101,7 +105,7 @@ def settled(value: Operand) -> Operand:
     if isinstance(value, Known):
         return value
     if is_symbolic(value.node) or not all(type(part) is Dim or part is BATCH for axis in value.axes for part in axis):
-        value = _with_plain_loops(value)
+        value = _by_examples(_with_plain_loops(value))
     if not is_constant(value.node) and not isinstance(value.node, Literal):
         return value
     value = replace(value, node=fold(value.node)) if value.node.operands else value
@@ -144,6 +148,18 @@ def _with_plain_loops(value: Computed) -> Computed:
         return value
     result = Computed(node, tuple(closed), value.dtype)
     return result if len(taken) == len(dims_of(axes)) else in_order(result)
+
+
+def _by_examples(value: Computed) -> Computed:
+    """A dimension along which each cell reads its own example of a list of fixed length is the loop over those."""
+    examples = row_loops().get(EXAMPLE)
+    if not examples or not reads_batch(value.node) or examples in parts_of(value.axes):
+        return value
+    for dim in (part for part in parts_of(value.axes) if isinstance(part, Dim) and part.length == examples.length):
+        if not reads_batch(node := pick(value.node, dim.name, EXAMPLE, value.dtype, inside([examples]))):
+            axes = tuple(tuple(examples if part == dim else part for part in axis) for axis in value.axes)
+            return Computed(node, axes, value.dtype)
+    return value
 
 
 def _tightened(axis: Axis, values: dict[Node, Node], others: Sequence[Part]) -> Axis:
@@ -206,8 +222,9 @@ def iota(length: Length, dtype: str = "int64") -> Operand:
     if isinstance(length, int):
         require_small([length])
         return known(np.arange(length), dtype)
-    loop = loop_of(length)
-    return Computed(scalars.cast(loop.var, "int64", dtype) if dtype in FLOATS else loop.var, ((loop,),), dtype)
+    axis = nest_of(length) or (loop_of(length),)
+    number = address_of(axis) if len(axis) > 1 else loops_of([axis])[0].var
+    return Computed(scalars.cast(number, "int64", dtype) if dtype in FLOATS else number, (axis,), dtype)
 
 
 def spread(cells: Array, names: Sequence[str], dims: Mapping[str, int]) -> Array:

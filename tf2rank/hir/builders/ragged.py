@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
 from tf2rank.hir import scalars
-from tf2rank.hir.axes import Axis, Filter, Loop, address_of, folded, inside, length_of, loop_of, parts_of, sequence_of
+from tf2rank.hir.axes import Axis, Filter, Loop, address_of, folded, has_rows, inside, length_of, loop_of, parts_of, sequence_of
 from tf2rank.hir.builders.broadcasting import along_one_axis
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import add, apply, elementwise, maximum, subtract
@@ -18,6 +18,7 @@ from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import COUNTING, length
+from tf2rank.hir.intervals import interval
 from tf2rank.hir.nodes import Apply, Item, Sorted, Transform, Var
 from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length, linear, node_of
@@ -113,6 +114,8 @@ def ranges(starts: Operand, lengths: Operand, steps_: Operand | None = None) -> 
     given = [starts, cast(lengths, "int64"), steps_ or known(1, starts.dtype)]
     tensors = along_one_axis([each if each.rank else reshape(each, [1]) for each in given])
     (start, count, step), (outer,), dtype = (each.node for each in tensors), tensors[0].axes, starts.dtype
+    if not interval(count).is_count and not has_rows(outer):  # or else the sums of such lengths might overflow
+        count = scalars.apply("maximum", [count, scalars.ZERO], ["int64"] * 2, "int64", is_length=True)
     loop = Loop(Var(), count)
     if dtype.startswith("float"):
         return Lists(outer, loop, start + scalars.cast(loop.var, "int64", dtype) * step, dtype)
