@@ -16,9 +16,10 @@ class Input(NamedTuple):
     side: Literal["query", "document"]
     default: Any  # what an absent value becomes, as Python's values; None if there is none
     records: str | None  # the signature's input that holds it in serialized records, if one does
+    is_nested: bool = False  # it is a list of lists
 
     def __str__(self) -> str:
-        return f"{self.name}: {'list of ' * self.is_list}{_type(self.dtype, self.shape)}"
+        return f"{self.name}: {'list of ' * self.is_list}{'lists of ' * self.is_nested}{_type(self.dtype, self.shape)}"
 
 
 class Output(NamedTuple):
@@ -36,7 +37,14 @@ def inputs_of(interface: Interface) -> dict[str, Input]:
         side: Literal["query", "document"] = "query" if feature.side == Side.QUERY else "document"
         default = None if feature.default is None else np.asarray(feature.default).tolist()
         inputs[feature.name] = Input(
-            feature.name, feature.dtype, feature.shape, feature.is_list, side, default, feature.source
+            feature.name,
+            feature.dtype,
+            feature.shape,
+            feature.is_list,
+            side,
+            default,
+            feature.source,
+            feature.is_nested,
         )
     return inputs
 

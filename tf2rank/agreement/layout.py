@@ -19,6 +19,7 @@ from tf2rank.encoding.composites import with_columns_merged, with_parts_joined
 from tf2rank.encoding.encoder import Encoder
 from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
+from tf2rank.encoding.nested import nested_rows
 from tf2rank.encoding.reading import Reader
 from tf2rank.encoding.steps import steps_below
 from tf2rank.importer.tensorflow.endpoints import Source
@@ -188,14 +189,16 @@ def _ids(chunk: Chunk) -> Array:
     return np.array(chunk.query_ids, object)
 
 
-def _entries(feature: Feature, batch: Batch) -> list[Array]:
+def _entries(feature: Feature, batch: Batch) -> list[Any]:
     shape = (-1, *feature.shape) if feature.is_list else feature.shape
-    rows = batch.features[feature.name].with_row_count(batch.row_count).by_row()
-    return [np.array(row, DTYPES[feature.dtype]).reshape(shape) for row in rows]
+    column = batch.features[feature.name].with_row_count(batch.row_count)
+    if feature.is_nested:
+        return nested_rows(feature, column)
+    return [np.array(row, DTYPES[feature.dtype]).reshape(shape) for row in column.by_row()]
 
 
 def _stand_in(feature: Feature) -> Array:
-    shape = (1, *feature.shape) if feature.is_list else feature.shape
+    shape = (*[1] * (feature.is_list + feature.is_nested), *feature.shape)
     return np.full(shape, b"1" if feature.dtype == "string" else 1, DTYPES[feature.dtype])
 
 

@@ -12,8 +12,10 @@ from tf2rank.encoding.arrays import absent_column
 from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import Column, lengths_of, positions_of_items, rows_of_items, splits_of
 from tf2rank.encoding.interface import Feature
+from tf2rank.encoding.nested import nested_rows, packed
 from tf2rank.ir.tensor import Array
 
+_INNER_LENGTHS: list[list[int]] = [[], [1], [2, 0], [1, 2], [1, 0, 3], [4, 1]]  # by the number of items
 _WIDEST = 1 << 16  # of a sparse vector whose width is open, since TensorFlow may make it dense
 
 
@@ -89,6 +91,8 @@ class Sample:
             if feature.default is not None and not feature.is_list and (absent := self.absent[feature.name]).any():
                 values = np.where(absent[:, None], absent_column(feature).values, columns[feature.name].values)
                 columns[feature.name] = Column(values)
+            elif feature.is_nested:
+                columns[feature.name] = _as_lists_of_lists(columns[feature.name])
         return Batch(self.count, columns)
 
     def entries(self, features: Iterable[Feature]) -> dict[str, Any]:
@@ -98,10 +102,19 @@ class Sample:
             column, absent = self.columns[feature.name], self.absent[feature.name]
             values = column.values.reshape(len(column.values), *feature.shape)
             rows: Any = values if column.splits is None else np.split(values, column.splits[1:-1])
+            rows = nested_rows(feature, _as_lists_of_lists(column)) if feature.is_nested else rows
             if absent.any():
                 rows = [None if is_absent else row for row, is_absent in zip(rows, absent.tolist(), strict=True)]
             found[feature.name] = rows
         return found
+
+
+def _as_lists_of_lists(column: Column) -> Column:
+    """A list of lists is drawn as one list. Its length says where it is cut, so that a row means the same anywhere."""
+    assert column.splits is not None
+    sizes = [_INNER_LENGTHS[length % 6] + [3, 2, 1] * (length // 6) for length in lengths_of(column.splits).tolist()]
+    inner = Column(column.values, splits_of(np.array([size for row in sizes for size in row], np.intp)))
+    return Column(packed(inner).values, splits_of(np.array(list(map(len, sizes)), np.intp)))
 
 
 def concatenated(columns: Sequence[Column]) -> Column:

@@ -18,6 +18,7 @@ from tf2rank.datafiles.stored import as_cell, is_stored
 from tf2rank.encoding.column import DTYPES
 from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.interface import Feature, Form
+from tf2rank.encoding.nested import inner_feature
 from tf2rank.ir.tensor import Array
 
 _ITEM = re.compile(r"""b?"(?:[^"\\]|\\.)*+"|b?'(?:[^'\\]|\\.)*+'|[^\s,\[\]"'][^,\[\]]*+|["']""")
@@ -36,6 +37,8 @@ class CellError(Exception):
 
 def feature_values(feature: Feature, cells: Any, style: Style, forms: frozenset[Form] = frozenset()) -> Array | Entries:
     """An array of shape (rows, *feature.shape), or lists. `cells` is a sequence, or an array of NumPy or Arrow."""
+    if feature.is_nested:
+        return _lists_of_lists(feature, as_list(cells), style)
     values: Array | Entries | None = None
     if isinstance(cells, np.ndarray):
         values = columns.of_array(feature, cells, style)
@@ -45,6 +48,28 @@ def feature_values(feature: Feature, cells: Any, style: Style, forms: frozenset[
         cells = as_list(cells)
         values = columns.of_list(feature, cells, style)
     return _cell_by_cell(feature, cells, style, forms) if values is None else values
+
+
+def _lists_of_lists(feature: Feature, cells: Sequence[Any], style: Style) -> Array:
+    """Python's lists, one for each row."""
+    rows = np.empty(len(cells), object)
+    for row, cell in enumerate(cells):
+        try:
+            lists = [] if is_absent(cell, feature, style) else _json(cell, style) if isinstance(cell, str) else cell
+            if not isinstance(lists, list) or not all(isinstance(each, list) for each in lists):
+                raise ValueError(f"{cell!r:.60} is no list of lists; write it as JSON, like [[1, 2], [3]]")
+            rows[row] = list(_cell_by_cell(inner_feature(feature), lists, style, frozenset()))
+        except (ValueError, CellError) as error:
+            raise CellError(row, str(error)) from None
+    return rows
+
+
+def _json(text: str, style: Style) -> Any:
+    """With numbers as they are written. None if it is no JSON."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=Decimal if style.notation.mark != "." else str)
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
 
 
 def _cell_by_cell(feature: Feature, cells: Sequence[Any], style: Style, forms: frozenset[Form]) -> Array | Entries:
@@ -130,11 +155,8 @@ def _split(text: str, feature: Feature, style: Style, width: int) -> Any:
         return []
     bracketed = text[:1] + text[-1:] in ("[]", "{}") or (text[:1] + text[-1:] == "()" and "," in text)
     # With decimal commas, [1,5 2,5] is no JSON and is split below, but [1,5] is two numbers.
-    if bracketed and text[0] == "[":
-        try:
-            return json.loads(text, parse_int=str, parse_float=Decimal if style.notation.mark != "." else str)
-        except (ValueError, ArithmeticError, RecursionError):
-            pass
+    if bracketed and text[0] == "[" and (items := _json(text, style)) is not None:
+        return items
     if feature.dtype == "string":
         return _split_strings(text, bracketed)
     if bracketed:

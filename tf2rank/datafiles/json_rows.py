@@ -213,6 +213,8 @@ def _holds_columns(members: dict[str, Any], request: Request) -> bool:
     """Whether some feature has more than one row can hold."""
     values = list(members.values())
     for feature, columns in Layout(list(members), request).features.items():
+        if feature.is_nested:
+            continue
         if len(columns) == 1 and isinstance(values[columns[0]], list) and not is_stored(values[columns[0]]):
             try:
                 items, shape = flattened(values[columns[0]])

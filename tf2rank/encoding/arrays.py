@@ -13,6 +13,7 @@ from tf2rank.encoding.column import DTYPES, OBJECT, Column, lengths_of, splits_o
 from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.frames import plain
 from tf2rank.encoding.interface import Feature
+from tf2rank.encoding.nested import inner_feature, packed, stored_feature
 from tf2rank.encoding.packed import Packed
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
@@ -228,6 +229,7 @@ def _with_defaults(feature: Feature, rows: Any) -> Any:
 
 def absent_column(feature: Feature) -> Column:
     """The single row that stands for a feature that was not given."""
+    feature = stored_feature(feature)
     dtype, width = DTYPES[feature.dtype], feature.width
     if feature.is_list:
         return Column(np.empty((0, width), dtype), np.zeros(2, np.intp))
@@ -251,6 +253,8 @@ def _without_ones(shape: tuple[int, ...]) -> list[int]:
 
 def list_feature_column(feature: Feature, rows: Any) -> Column:
     """A list feature from a sequence for each row, or from an object with `values` and `row_splits`."""
+    if feature.is_nested:
+        return _nested_column(feature, rows)
     if hasattr(rows, "row_splits"):
         return items_column(feature, rows.values, row_splits(rows, feature.name))
     rows = plain(rows, feature)
@@ -263,6 +267,20 @@ def list_feature_column(feature: Feature, rows: Any) -> Column:
         rows = [_items(row) for row in rows]
     splits = np.array(list(accumulate(map(len, rows), initial=0)), np.intp)
     return items_column(feature, list(chain.from_iterable(rows)), splits)
+
+
+def _nested_column(feature: Feature, rows: Any) -> Column:
+    if hasattr(rows, "row_splits"):
+        lists, splits = rows.values, row_splits(rows, feature.name)
+    else:
+        rows = plain(rows, feature)
+        rows = [() if row is None else row for row in rows] if is_sequence(rows) else [None]
+        lists = list(chain.from_iterable(rows)) if all(map(is_sequence, rows)) else [None]
+        if not all(map(is_sequence, lists)):
+            raise InputError(f"{feature.name!r} needs a list of lists for each row, like [[a, b], [c]]")
+        splits = splits_of(np.array(list(map(len, rows)), np.intp))
+    texts = packed(list_feature_column(inner_feature(feature), lists))
+    return items_column(stored_feature(feature), texts.values, splits)
 
 
 def _need_no_printed_lists(feature: Feature, rows: Any) -> None:

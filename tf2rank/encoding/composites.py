@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -48,6 +49,11 @@ def with_parts_joined(signature: Sequence[SignatureInput], inputs: Mapping[str, 
         parts = tuple(inputs[part] for part in given.parts)
         if given.composite == "sparse":
             joined[given.name] = parts
+        elif given.partition == "splits" and parts[2:]:
+            inner = replace(given, parts=given.parts[::2])
+            lists = _Ragged(given.name, parts[0], _splits(inner, parts[0], parts[2], 0)).to_list()
+            outer = replace(given, parts=given.parts[:0:-1])
+            joined[given.name] = _Ragged(given.name, lists, _splits(outer, lists, parts[1], 0))
         else:
             rows = _row_count(given, signature, inputs, joined) if given.partition == "rowids" else 0
             joined[given.name] = _Ragged(given.name, parts[0], _splits(given, parts[0], parts[1], rows))
@@ -139,6 +145,9 @@ def with_columns_merged(signature: Sequence[SignatureInput], tensors: Mapping[st
 
 def read_composite(given: SignatureInput, feature: Feature | None, value: Any) -> tuple[list[int], Column]:
     """The sizes of the axes along which rows run, and the rows."""
+    if feature is None and given.composite == "ragged" and given.shape == ("batch",):  # only its rows matter
+        count = len(value.row_splits) - 1 if hasattr(value, "row_splits") else len(value) if is_sequence(value) else 1
+        value = [()] * int(count)
     feature = feature or Feature(given.name, given.dtype, (), Side.DOCUMENT, is_list=True)
     if hasattr(value, "dense_shape"):
         return _read_sparse(given, feature, value.indices, value.values, value.dense_shape)

@@ -39,7 +39,8 @@ class SignatureInput:
     composite: Literal["sparse", "ragged"] | None = None  # a list of any length for each row
 
     # The names of a composite's tensors, if the signature takes them one by one: indices, values and dense shape; or
-    # values, partition and, with row ids, perhaps the number of rows. Several inputs may share a partition.
+    # values, partition and perhaps a third: with row ids the number of rows, and with splits those of inner lists.
+    # Several inputs may share a partition.
     parts: tuple[str, ...] = ()
     is_ignored: bool = False  # the model does not read it, and its shape is not known
     gapless: bool = False  # the model reads a sparse value's positions, so in each row they must count 0, 1, 2...
@@ -78,6 +79,8 @@ class Feature:
     part: Literal["features", "context", "feature_lists"] = "features"
     key: str = ""
     required: bool = False  # a feature list that a SequenceExample must have, if only an empty one
+
+    is_nested: bool = False  # a list whose entries are lists of items, which `nested.py` packs
 
     @cached_property
     def width(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from tf2rank.encoding.column import DTYPES
 from tf2rank.encoding.forms import fits_form
 from tf2rank.encoding.interface import Feature, Field, Form, Interface, Output, SignatureInput, Step
+from tf2rank.encoding.nested import stored_feature
 from tf2rank.encoding.steps import make, steps_below
 from tf2rank.encoding.steps.kinds import need, one_of, whole
 from tf2rank.encoding.stored import dump_value, load_value
@@ -127,7 +128,9 @@ def _check(interface: Interface) -> None:
     for given in interface.inputs:
         one_of(given.dtype, "dtype", ["string"] if given.records else DTYPES)
         _width(given.shape)
-        counts = {"sparse": [3], "ragged": [2, 2 + (given.partition == "rowids")]}.get(given.composite or "", [])
+        counts = {"sparse": [3], "ragged": [2, 2 + (given.partition in ("rowids", "splits"))]}.get(
+            given.composite or "", []
+        )
         need(len(given.parts) in (0, *counts), f"{given.name!r} has the wrong parts")
         if given.columns is not None:
             fits = given.columns in inputs and given.composite == inputs[given.columns].composite == "sparse"
@@ -135,7 +138,7 @@ def _check(interface: Interface) -> None:
     for feature in interface.features:
         _check_feature(feature, inputs)
 
-    layouts = {feature.name: (feature.dtype, _width(feature.shape), feature.is_list) for feature in interface.features}
+    layouts = {f.name: (f.dtype, _width(f.shape), f.is_list) for f in map(stored_feature, interface.features)}
     for step in steps_below([field.step for field in interface.fields] + [output.step for output in interface.outputs]):
         if step.op == "feature":
             name = step.options["name"]
@@ -162,7 +165,7 @@ def _check_feature(feature: Feature, inputs: Mapping[str, SignatureInput]) -> No
         fits = fits and (feature.is_list or _width(given.shape) == width)
     else:
         fits = bool(given.records) and feature.dtype in ("string", "int64", "float32")
-    need(fits, f"the feature {feature.name!r} does not fit its input")
+    need(fits and feature.is_list >= feature.is_nested, f"the feature {feature.name!r} does not fit its input")
     if feature.default is not None:
         fits = feature.default.size == width and (feature.default.dtype == object) == (feature.dtype == "string")
         need(fits, f"the default of {feature.name!r} does not fit it")

@@ -12,6 +12,7 @@ from tf2rank.encoding.batch import Batch
 from tf2rank.encoding.column import DTYPES, OBJECT, Column, lengths_of, positions_of_items, rows_of_items
 from tf2rank.encoding.composites import with_columns_merged
 from tf2rank.encoding.interface import Feature, Interface, SignatureInput, is_listwise
+from tf2rank.encoding.nested import nested_rows
 from tf2rank.encoding.reading import ROW_AXES
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
@@ -43,6 +44,8 @@ def as_signature(
         column = column.with_row_count(batch.row_count).take_rows(rows.ravel())
         if given.composite == "sparse":
             tensors[given.name] = _sparse(column, rows.shape)
+        elif given.name in features and features[given.name].is_nested:
+            tensors[given.name] = nested_rows(features[given.name], column)
         elif given.composite == "ragged":
             tensors[given.name] = _ragged(
                 column, rows.shape, features[given.name].shape if given.name in features else ()
@@ -65,7 +68,8 @@ def _first_rows(given: SignatureInput, lists: list[range], length: int) -> Array
 def _present_values(feature: Feature, given_rows: Mapping[str, Any], batch: Batch) -> list[list[Any] | None]:
     if feature.name not in given_rows and feature.source not in given_rows:
         return [None] * batch.row_count
-    rows = batch.features[feature.name].with_row_count(batch.row_count).by_row()
+    column = batch.features[feature.name].with_row_count(batch.row_count)
+    rows = nested_rows(feature, column) if feature.is_nested else column.by_row()
     entries = given_rows.get(feature.name)
     pairs = zip(rows, entries if entries is not None and is_sequence(entries) else rows, strict=True)
     return [None if entry is None else row for row, entry in pairs]

@@ -122,6 +122,8 @@ def _of_typed(node: hir.Typed, operands: list[Interval]) -> Interval:
             return Interval(least, LONGEST_LIST if node.limit is None else node.limit - 1, True)
         case hir.Count():
             return Interval(0, LONGEST_LIST, True)
+        case hir.Feature() if node.step.op == "lengths":
+            return Interval(0, LONGEST_LIST, True)
         case hir.Literal():
             return _of_cells(node.array)
         case hir.Opaque():
@@ -141,7 +143,10 @@ def _of_typed(node: hir.Typed, operands: list[Interval]) -> Interval:
                 return span._replace(is_count=span.is_count or (node.var is hir.ROW and node.dtype not in FLOATS))
             if monoid.name in ("max", "min") and operands[0].low < 1:
                 empty = limits_of(node.dtype)[monoid.name == "min"]
-                return _between([empty, *operands[1][:2]], operands[1].is_count)
+                match body := node.operands[1]:
+                    case hir.Apply("select", (_, kept, ir.Number(dropped))) if dropped == float(empty):
+                        body = kept
+                return _between([empty, *operands[1][:2]], interval(body).is_count)
             return ANY if monoid.name == "prod" else operands[1]
         case hir.Unwrapped():
             return operands[0]

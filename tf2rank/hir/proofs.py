@@ -239,6 +239,9 @@ def _between_folds(node: Node, others: Sequence[Signature]) -> Iterator[list[_Ca
     body = node
     while isinstance(body, Fold) and body.monoid.name == "max":
         loops, body = [*loops, body], body.operands[1]
+    guard: Node = scalars.TRUE
+    if loops and isinstance(body, Apply) and body.op == "select" and isinstance(body.operands[2], Number):
+        guard, body = body.operands[:2]
     bound: dict[str, Var] = {loop.var.name: loop.var for loop in loops if loop.var is not ROW}
     patterns = (
         [each for each in sizes.signatures_in(linear(body)) if bound.keys() <= set(each.variables)] if bound else []
@@ -249,9 +252,10 @@ def _between_folds(node: Node, others: Sequence[Signature]) -> Iterator[list[_Ca
             values: dict[Node, Node] = {
                 bound[old]: sizes.atom(Signature(0, (new,))) for old, new in pairs if old in bound
             }
-            term, *counts = map(linear, substitute([body, *(loop.operands[0] for loop in loops)], values))
+            test, *rest = substitute([guard, body, *(loop.operands[0] for loop in loops)], values)
+            term, *counts = map(linear, rest)
             outside = [[linear(values.get(loop.var, loop.var)) - end] for loop, end in zip(loops, counts, strict=True)]
-            yield [*outside, [own - term]]
+            yield [*outside, *(_cases_of_test(test, False) or [[-linear(test)]]), [own - term]]
 
 
 def _is_refuted(claim: Length, facts: Iterable[Length]) -> bool:

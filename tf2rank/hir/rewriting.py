@@ -201,8 +201,8 @@ def _tested(node: Apply, scope: Scope) -> Node:
             return counted
     if (not is_compound or scope.facts) and (truth := scope.decide(node)) is not None:
         return Number(truth)
-    if node.op == "logical_and" and reads_batch(node) and node.type.is_scalar:  # the first may keep the second in its row
-        first, second = sorted(node.operands, key=reads_batch)
+    if node.op == "logical_and" and reads_batch(node) and node.type.is_scalar:
+        first, second = sorted(node.operands, key=reads_batch)  # the first may keep the second within its row
         return scalars.all_of(first, simplify(second, scope.assuming(first)))
     if is_compound or not reads_batch(node):
         return node

@@ -86,9 +86,10 @@ def _empty_rows(program: Program, interface: Interface, divisions: Sequence[Node
 def _encoded(encoder: Encoder, emptied: set[str], padding: int) -> dict[str, Rows]:
     from tf2rank.encoding.batch import Batch
     from tf2rank.encoding.column import DTYPES, Column
+    from tf2rank.encoding.nested import stored_feature
 
     columns = {}
-    for feature in encoder.interface.features:
+    for feature in map(stored_feature, encoder.interface.features):
         number = padding if feature.name in emptied else int("float" in feature.dtype)
         value = np.array(b"", object) if feature.dtype == "string" else np.array(number).astype(DTYPES[feature.dtype])
         cells = np.full((int(not feature.is_list), feature.width), value)

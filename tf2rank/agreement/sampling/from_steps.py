@@ -15,7 +15,12 @@ from tf2rank.ir.tensor import Array
 _PASSING_ON = frozenset(
     {"cast", "require", "to_list", "to_fixed", "fill_empty", "keep", "head", "tail", "unique", "append"}
 )
+_SHORT_LIST = 4  # drawn lengths must often add up to the length of a drawn list
 _COMPARING = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "minimum", "maximum"})
+
+
+def _passes_on(step: Step) -> bool:
+    return step.op in _PASSING_ON or (step.options.get("step"), step.options.get("gives")) == ("unpack", "values")
 
 
 def _words_of(pieces: list[bytes], indicator: bytes) -> list[bytes]:
@@ -35,7 +40,7 @@ class StepHints:
             own = [step.options["name"]] if step.op == "feature" else []
             self.features[step] = list(dict.fromkeys(own + [n for o in step.operands for n in self.features[o]]))
             keeps_words = step.op != "lookup" and (
-                step.dtype == "string" or step.op in (*_PASSING_ON, "take", "concat", "select")
+                step.dtype == "string" or _passes_on(step) or step.op in ("take", "concat", "select")
             )
             spelled = [name for operand in step.operands for name in self.spelled[operand]] if keeps_words else []
             self.spelled[step] = list(dict.fromkeys(own + spelled))
@@ -62,7 +67,7 @@ class StepHints:
             return np.concatenate(operands)
         if step.op in ("select", "minimum", "maximum"):
             return np.asarray(np.maximum(*operands[-2:]))
-        return operands[0] if step.op in _PASSING_ON else np.zeros(1, np.intp)
+        return operands[0] if _passes_on(step) else np.zeros(1, np.intp)
 
     def _note(self, step: Step) -> None:
         if not step.operands:
@@ -76,6 +81,8 @@ class StepHints:
             self.add_words(first, _words_of(options["vocabulary"].tolist(), as_bytes(options["suffix_indicator"], "")))
         elif step.op == "element":
             hints.indexes(self.traces[first], len(options["values"]))
+        elif step.op == "lengths":
+            hints.indexes(self.traces[first], _SHORT_LIST)
         elif step.op == "bucketize":
             hints.compared(self.traces[first][:, None], np.asarray(options["boundaries"], np.float32))
         elif step.op in _COMPARING:
@@ -83,7 +90,9 @@ class StepHints:
         for own in (hints.of[name] for operand in step.operands for name in self.spelled[operand]):
             own.is_hashed |= step.op.startswith(("hash", "cross"))
             own.is_numeral |= step.op == "to_number"
-            if step.op in ("split", "split_any", "regex_split", "split_at_spaces") or options.get("splits_text"):
+            if options.get("step", step.op) in ("split", "split_any", "regex_split", "split_at_spaces") or options.get(
+                "splits_text"
+            ):
                 separator = options.get("separator") or options.get("delimiters", " ")[:1] or " "
                 own.separator = separator.encode() if isinstance(separator, str) else separator
         if step.op == "to_fixed" and not options.get("truncate"):

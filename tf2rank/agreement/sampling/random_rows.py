@@ -14,6 +14,7 @@ from tf2rank.agreement.sampling.values import Drawer, Scale
 from tf2rank.agreement.trial import Trial
 from tf2rank.encoding.arrays import absent_column
 from tf2rank.encoding.column import Column, splits_of
+from tf2rank.encoding.nested import inner_feature
 from tf2rank.ir.tensor import Array
 
 _SCALES = [Scale(spread, is_signed) for spread in (1.0, 0.1, 0.01, 0.001) for is_signed in (True, False)]
@@ -27,7 +28,7 @@ class RandomRows:
 
     def __init__(self, trial: Trial, guide: Trial, mentions: Mentions, random: np.random.Generator) -> None:
         self.trial, self.random = trial, random
-        hints = Hints(trial.interface.features)
+        hints = Hints(tuple(map(inner_feature, trial.interface.features)))
         ProgramHints(guide.program, guide.interface, hints, StepHints(guide.interface, hints), mentions)
         self.hints = hints.of
         self._scale = _SCALES[0]

@@ -258,12 +258,12 @@ def _components(source: Source, value: Any, dtype: Any) -> list[Any]:
         return list(value or (np.zeros((0, rank), np.int64), np.zeros(0, dtype), np.ones(rank, np.int64)))
     if source.composite == "ragged":
         items, splits = value or [], []
-        for _ in source.tensors[1 : 2 if source.parts else None]:
+        for _ in source.tensors[1 : None if source.partition == "splits" else 2]:
             splits.append(np.cumsum([0, *map(len, items)]))
             items = list(chain.from_iterable(items))
         item_shape = [size or 1 for size in (source.shape or ())[len(splits) + 1 :]]
         values = np.array(items, dtype)
-        if not source.parts:
+        if not source.parts or splits[1:]:
             return [values.reshape(len(items), *item_shape), *splits]
         partition = partition_of(splits[0], source.partition).reshape(-1, *(source.partition_info[0].shape or ())[1:])
         return [values.reshape(len(items), *item_shape), partition, len(value or [])]

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tf2rank.encoding.column import Column, splits_of
 from tf2rank.encoding.interface import Feature, SignatureInput
+from tf2rank.encoding.nested import packed
 from tf2rank.encoding.records.cells import read_cells
 from tf2rank.encoding.records.layout import Parsed, outer_and_inner
 from tf2rank.encoding.records.messages import RECORDS, FeatureList
@@ -68,8 +69,10 @@ class Parser:
 
         if not self._listwise:
             for feature, by_record, lengths in zip(self._inner, frames, sizes, strict=True):
-                items = read_cells(replace(feature, is_list=False), list(chain.from_iterable(by_record)))
-                columns[feature.name] = Column(items.values, splits_of(lengths))
+                items = read_cells(replace(feature, is_list=feature.is_nested), list(chain.from_iterable(by_record)))
+                columns[feature.name] = Column(
+                    (packed(items) if feature.is_nested else items).values, splits_of(lengths)
+                )
             return Parsed(columns, {}, None)
 
         # A list is as long as its longest feature list, and the shorter ones end in absent values.

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 class RecordReader:
     def __init__(self, given: SignatureInput, features: Sequence[Feature], listwise: bool, compiled: bool) -> None:
         self._given, self._features, self._listwise = given, features, listwise
-        self._compiled = CompiledParser(given, features, listwise) if compiled and not given.nested_keys else None
+        is_nested = given.nested_keys or any(feature.is_nested for feature in features)
+        self._compiled = CompiledParser(given, features, listwise) if compiled and not is_nested else None
 
     @cached_property
     def _general(self) -> Parser:

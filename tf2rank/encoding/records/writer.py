@@ -50,5 +50,7 @@ def write_record(given: SignatureInput, values: Values, rows: range, listwise: b
 
 
 def _frames(feature: Feature, cells: list[Any] | None) -> list[list[Any] | None]:
+    if feature.is_nested:
+        return list(cells or [])
     width = max(feature.width, 1)
     return [cells[start : start + width] for start in range(0, len(cells), width)] if cells else []

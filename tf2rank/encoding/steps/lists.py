@@ -21,11 +21,13 @@ from tf2rank.encoding.column import (
     splits_of,
 )
 from tf2rank.encoding.interface import Step
-from tf2rank.encoding.steps.kinds import KINDS, Prepared, kind, need, need_dtype, need_equal_splits, one_of
+from tf2rank.encoding.nested import unpacked
+from tf2rank.encoding.steps.kinds import KINDS, Prepared, kind, need, need_dtype, need_equal_splits, one_of, whole
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
 from tf2rank.limits import MAX_COMPUTED_CELLS
 
+_LONGEST_INNER_LIST = 1 << 16
 _COMBINING: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -128,6 +130,33 @@ def fold(x: Step, counts: Step, *, aggregator: str, empty: int) -> Prepared:
         return Column(results, lengths.splits)
 
     return Prepared(x.dtype, x.width, counts.is_list, compute)
+
+
+@kind("lengths")
+def lengths(x: Step, *, name: str) -> Prepared:
+    """A feature that holds the lengths of another's inner lists, checked before anything is made that long."""
+    need_dtype(x, "int32", "int64")
+
+    def compute(column: Column) -> Column:
+        for length in column.values[(column.values < 0) | (column.values > _LONGEST_INNER_LIST)][:1]:
+            raise InputError(f"{name!r} holds {length}, but a list's length must be from 0 to {_LONGEST_INNER_LIST}")
+        return column
+
+    return Prepared(x.dtype, x.width, x.is_list, compute)
+
+
+@kind("unpack")
+def unpack(x: Step, *, dtype: str, width: int) -> Prepared:
+    """The items of one inner list of a feature that is a list of lists."""
+    need_dtype(x, "string")
+    need(not x.is_list and x.width == 1, "it takes one string")
+    one_of(dtype, "dtype", DTYPES)
+    need(whole(width, "width") > 0, "its items must have values")
+
+    def compute(column: Column) -> Column:
+        return unpacked(column.values.ravel().tolist(), dtype, width)
+
+    return Prepared(dtype, width, True, compute)
 
 
 @kind("each")

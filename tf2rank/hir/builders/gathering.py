@@ -7,7 +7,18 @@ import numpy as np
 
 from tf2rank.hir import scalars, sizes
 from tf2rank.hir.assumptions import are_equally_long
-from tf2rank.hir.axes import Axis, address_of, dims_of, inside, is_plain, length_of, loops_of, renamed, sequence_of
+from tf2rank.hir.axes import (
+    Axis,
+    Loop,
+    address_of,
+    dims_of,
+    inside,
+    is_plain,
+    length_of,
+    loops_of,
+    renamed,
+    sequence_of,
+)
 from tf2rank.hir.builders.broadcasting import align, broadcast_to
 from tf2rank.hir.builders.elementwise import both, compare, select
 from tf2rank.hir.builders.layout import (
@@ -24,7 +35,7 @@ from tf2rank.hir.builders.pairing import unified
 from tf2rank.hir.builders.reshaping import expand_dims, transpose
 from tf2rank.hir.dtypes import cell_of, exceeds_doubles
 from tf2rank.hir.indexing import pick
-from tf2rank.hir.nodes import ROW, ROW_COUNT, Fold, Item, Lookup, Table, Var, reads_batch
+from tf2rank.hir.nodes import ROW, ROW_COUNT, Fold, Item, Lookup, Table, Var, loop_names, reads_batch
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import looked_up, simplify
 from tf2rank.hir.sizes import Length, linear, node_of
@@ -106,6 +117,10 @@ def _by_own_numbers(table: Computed, ids: Computed) -> Operand | None:
     outer = picked[: len(read)]
     if len(read) < 2 or dims_of([read, picked]) or list(map(type, read)) != list(map(type, outer)):
         return None
+    match read[-1], outer[-1]:  # the ids may leave out the padding of inner lists
+        case Loop(_, width), Loop(var, _) if len(read) > 2 and reads_batch(width) and not loop_names(width):
+            if inside(picked).proves_below(linear(var), linear(width)):
+                outer = (*outer[:-1], Loop(var, width))
     if linear(simplify(address_of(outer), inside(picked))) != linear(ids.node):
         return None
     values = unified(read, outer, may_broadcast=False)

@@ -169,7 +169,8 @@ def _tightened(axis: Axis, values: dict[Node, Node], others: Sequence[Part]) -> 
         (part,) = substituted([old], values, scope := inside(parts))
         if isinstance(part, Filter):
             kept = [test for test in scalars.conjuncts(part.condition) if not _ends_loop(test, parts)]
-            parts += [Filter(scalars.all_of(*kept))] if kept else []
+            if kept:
+                parts.insert(_outermost_place(kept, parts), Filter(scalars.all_of(*kept)))
         elif isinstance(part, Loop) and not part.is_over_rows:
             for earlier in parts:
                 if isinstance(earlier, Loop):
@@ -184,6 +185,12 @@ def _tightened(axis: Axis, values: dict[Node, Node], others: Sequence[Part]) -> 
         else:
             parts.append(part)
     return axis if tuple(parts) == axis else tuple(parts)
+
+
+def _outermost_place(tests: Sequence[Node], parts: Sequence[Part]) -> int:
+    """A filter that keeps whole inner lists stands before their loop."""
+    needed = [n for n, part in enumerate(parts) if not isinstance(part, Loop) or any(map(part.var.is_in, tests))]
+    return needed[-1] + 1 if needed and needed[-1] > 0 else len(parts)
 
 
 def _ends_loop(test: Node, parts: list[Part]) -> bool:

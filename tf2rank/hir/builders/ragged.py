@@ -1,5 +1,6 @@
 """Ragged tensors, which are flat values and row splits, and the encoder's steps on whole lists."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,7 +8,20 @@ from typing import Any, NamedTuple
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
 from tf2rank.hir import scalars
-from tf2rank.hir.axes import Axis, Filter, Loop, address_of, folded, has_rows, inside, length_of, loop_of, parts_of, sequence_of
+from tf2rank.hir.axes import (
+    Axis,
+    Filter,
+    Loop,
+    address_of,
+    dims_of,
+    folded,
+    has_rows,
+    inside,
+    length_of,
+    loop_of,
+    parts_of,
+    sequence_of,
+)
 from tf2rank.hir.builders.broadcasting import along_one_axis
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import add, apply, elementwise, maximum, subtract
@@ -179,6 +193,13 @@ def pieces(step_op: str, strings: Operand, /, **options: Any) -> Lists:
     flat = opened(Computed(tensor.node, (tuple(parts_of(tensor.axes)),), tensor.dtype), 0)
     sequence = transform(step_op, [(flat.node, flat.dtype, False)], **options)
     return Lists.of(sequence, flat.axes[0], sequence.dtype)
+
+
+def unpacked(outer: Lists, dtype: str, item_axes: tuple[Axis, ...] = ()) -> Lists:
+    """The inner lists of a feature that is a list of lists."""
+    dims = dims_of(item_axes)
+    step = transform("unpack", [(outer.item, "string", False)], dtype=dtype, width=math.prod(dims.values())).example
+    return Lists.of(Transform(step, [outer.item], dims), (*outer.outer, outer.loop), dtype, item_axes)
 
 
 def of_each_list(step_op: str, lists: Lists, /, **options: Any) -> Lists | Operand:

@@ -27,6 +27,9 @@ class Assumptions:
     # The inputs whose Examples hold a list of others, each with the keys of its context and its examples.
     nested_keys: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
+    # The list features that hold the lengths of inner lists, as a RaggedFeature's RowLengths do.
+    lengths: frozenset[str] = frozenset()
+
     # The input whose SequenceExamples have a frame for each document.
     framed: str | None = None
     are_frames_complete: bool = False  # every feature list has all of them

@@ -6,7 +6,7 @@ have the guessed relation, and the encoder takes no others.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Literal, NamedTuple
@@ -79,12 +79,12 @@ def groupings(saved: SavedModel, inputs: Mapping[str, TensorInfo]) -> Iterator[G
     uses = {name: graph.as_partition(info.tensor) for name, info in plain.items() if info.tensor and _may_divide(info)}
     choices = {name: found for name in uses if (found := _lists_divided_by(name, plain, uses))}
 
-    def grouping(chosen: Mapping[str, int]) -> Grouping:
+    def grouping(chosen: Mapping[str, int], nested: Sequence[Flattened] = ()) -> Grouping:
         groups = list(sparse)
-        for name, number in chosen.items():
-            for group in choices[name][min(number, len(choices[name]) - 1)]:
-                if _is_free(group, inputs, groups):
-                    groups.append(group)
+        lists = (choices[name][min(number, len(choices[name]) - 1)] for name, number in chosen.items())
+        for group in chain(nested, *lists):
+            if _is_free(group, inputs, groups):
+                groups.append(group)
         return tuple(groups)
 
     certain = {name: 0 for name in choices if uses[name][:1] == ["splits"] and _partners(name, plain)}
@@ -96,7 +96,22 @@ def groupings(saved: SavedModel, inputs: Mapping[str, TensorInfo]) -> Iterator[G
         (likeliest | {name: number} for name in choices for number in range(1, len(choices[name]))),
         ({other: 0 for other in choices if other != name} for name in choices),
     )
-    return islice(dict.fromkeys(map(grouping, candidates)), _MOST_GROUPINGS)
+    found = list(islice(dict.fromkeys(map(grouping, candidates)), _MOST_GROUPINGS))
+    if nested := list(_lists_of_lists(plain)):
+        # Values are never used as splits, so where both tensors are, they are not a second list.
+        sure = [group for group in nested if all(uses[part][:1] == ["splits"] for part in group.parts[1:])]
+        for place, groups in ((0, sure), (len(found) + 1, nested)):
+            if groups:
+                found.insert(place, grouping(likeliest, groups))
+    return iter(dict.fromkeys(found))
+
+
+def _lists_of_lists(inputs: Mapping[str, TensorInfo]) -> Iterator[Flattened]:
+    """Values, outer splits and inner splits, under the names that TensorFlow gives them."""
+    for name in (name for name, info in inputs.items() if _is_flat(info)):
+        for splits in zip(_neighbours(name, 1), _neighbours(name, 2), strict=True):
+            if all(part in inputs and _may_divide(inputs[part]) for part in splits):
+                yield Flattened(name, "ragged", (name, *splits))
 
 
 def _is_free(group: Flattened, inputs: Mapping[str, TensorInfo], others: list[Flattened]) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Feature, SignatureInput, Step
+from tf2rank.encoding.nested import stored_feature
 from tf2rank.hir import nodes as hir
 from tf2rank.hir.values import Resource, Value
 from tf2rank.importer.tensorflow.assumptions import Assumptions
@@ -92,6 +93,7 @@ class Context:
             name = f"{feature.name}_{number}"
         if name not in self.features:
             self.features[name] = replace(feature, name=name)
-            step = steps.make("feature", name=name, dtype=feature.dtype, width=feature.width, is_list=feature.is_list)
-            self._feature_steps[name] = step
+            stored = stored_feature(feature)
+            step = steps.make("feature", name=name, dtype=stored.dtype, width=stored.width, is_list=stored.is_list)
+            self._feature_steps[name] = steps.make("lengths", step, name=name) if name in self.assumed.lengths else step
         return hir.Feature(self._feature_steps[name], dims, feature.side, rows, at)

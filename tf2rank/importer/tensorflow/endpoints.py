@@ -30,6 +30,11 @@ class Source:
     partition: Partition = "splits"
     partition_info: tuple[TensorInfo, ...] = ()  # of the parts after the values, if it is ragged and has `parts`
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a list of lists for each row."""
+        return self.composite == "ragged" and self.partition == "splits" and len(self.tensors) == 3
+
 
 @dataclass(frozen=True)
 class Sink:
@@ -107,7 +112,8 @@ def _signature_sources(inputs: Mapping[str, TensorInfo], grouping: Grouping) -> 
     for group in grouping:
         values = inputs[group.values]
         tensors = tuple(filter(None, (inputs[part].tensor for part in group.parts)))
-        shape = (None, *(values.shape or ()))
+        is_nested = (group.kind, group.partition, len(tensors)) == ("ragged", "splits", 3)
+        shape = (*[None] * (1 + is_nested), *(values.shape or ()))
         info = tuple(inputs[part] for part in group.parts[1:] if group.kind == "ragged")
         sources[group.name] = Source(
             group.name, values.dtype, shape, tensors, group.kind, group.parts, None, group.partition, info

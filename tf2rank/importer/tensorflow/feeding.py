@@ -12,7 +12,7 @@ from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.layout import plain_axes, require_small
 from tf2rank.hir.builders.movement import sliced
-from tf2rank.hir.builders.ragged import Lists, longest
+from tf2rank.hir.builders.ragged import Lists, longest, unpacked
 from tf2rank.hir.builders.reshaping import expand_dims
 from tf2rank.hir.dtypes import cell_of
 from tf2rank.hir.folds import length
@@ -41,6 +41,8 @@ def feed(context: Context, source: Source, row_axes: RowAxes) -> None:
         with originating_in(source.name):
             if source.value is not None:
                 values = [_fixed(context, source, source.value, rows)]
+            elif source.is_nested:
+                values = _lists_of_lists(context, source, rows, side)
             elif source.composite:
                 values = _listed(context, source, rows, side)
             elif _has_open_length(source, rows):
@@ -180,6 +182,19 @@ def _ragged_parts(context: Context, source: Source, lists: Lists) -> list[Value]
         expand_dims(partition, 1) if info.shape == (None, 1) else partition,
         *(known(length_of(lists.outer), each.dtype) for each in count),
     ]
+
+
+def _lists_of_lists(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
+    item_shape = (source.shape or ())[3:]
+    if list(rows) != [0] or None in item_shape:
+        raise Refusal("a list of lists must be [batch, lists, items]. Export it in that shape.")
+    cells = tuple(size or 0 for size in item_shape)
+    context.inputs[source.name] = SignatureInput(source.name, source.dtype, ("batch",), None, "ragged", source.parts)
+    feature = Feature(source.name, source.dtype, cells, side, is_list=True, is_nested=True)
+    outer = Lists.of(context.add_feature(feature, {}, _variables(rows)), (rows[0].loop,), "string")
+    inner = unpacked(outer, source.dtype, _axes(source, {}, cells))
+    dtypes = [info.dtype for info in source.partition_info] or ["int64"] * 2
+    return [inner.values, *map(Lists.splits, (outer, inner), dtypes)]
 
 
 def _as_long_as(count: Node, lists: Lists) -> Lists:

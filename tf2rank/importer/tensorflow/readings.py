@@ -40,6 +40,8 @@ def common_feature(readings: Sequence[Feature]) -> Feature:
     first = replace(readings[0], name=readings[0].key, required=any(each.required for each in readings))
     if len({each.dtype for each in readings}) > 1:
         raise Refusal(f"the feature {first.key!r} is parsed with several dtypes. Parse it once, and cast it.")
+    if len({each.is_nested for each in readings}) > 1:
+        raise Refusal(f"the feature {first.key!r} is parsed both as a list and as a list of lists. Parse it once.")
     if all((e.is_list, e.width) == (first.is_list, first.width) and _have_same_default(e, first) for e in readings):
         return first
     if any(each.is_list and each.width != 1 for each in readings):

@@ -77,6 +77,8 @@ def _row_shape(source: Source) -> tuple[int | None, ...]:
     """Without a declared rank, strings are taken to be a batch of records. A list's own axis is not one of rows."""
     if source.shape is None:
         return (None,) if source.dtype == "string" or source.composite else ()
+    if source.is_nested:
+        return source.shape[:1]
     if source.composite:
         last_open = max((axis for axis, size in enumerate(source.shape) if size is None), default=0)
         return source.shape[: max(last_open, 1)]

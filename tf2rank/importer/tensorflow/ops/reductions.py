@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from tf2rank.hir.axes import loops_of
 from tf2rank.hir.builders import formulas
 from tf2rank.hir.builders.elementwise import elementwise, multiply
 from tf2rank.hir.builders.formulas import truncated
@@ -13,7 +15,8 @@ from tf2rank.hir.builders.movement import fixed_length, is_fixed, pad, take
 from tf2rank.hir.builders.reduction import reduce, running
 from tf2rank.hir.builders.reshaping import axis_number
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.values import Known, Operand, Value, known
+from tf2rank.hir.nodes import Apply, Feature, Item
+from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
 from tf2rank.ir.build import call, cellwise
@@ -52,6 +55,19 @@ _SCANS: dict[str, tuple[Callable[[Node, Node], Node], np.ufunc, float]] = {
 }
 
 
+def _suggest_lengths(op: Op, value: Computed, axis: int) -> None:
+    """A list feature that is summed up through the whole batch may hold the lengths of inner lists."""
+    context, node = op.frame.context, value.node
+    while isinstance(node, Apply) and node.op == "cast":
+        node = node.operands[0]
+    match node:
+        case Item((Feature(step=step), _)) if step.op == "feature" and step.dtype in ("int32", "int64"):
+            if any(loop.is_over_rows for loop in loops_of([value.axes[axis]])):
+                context.suggested = replace(
+                    context.suggested, lengths=context.suggested.lengths | {step.options["name"]}
+                )
+
+
 @lowers(*_SCANS)
 def scan(op: Op) -> Value:
     """Each round doubles the stretch that a cell sums up.
@@ -61,6 +77,7 @@ def scan(op: Op) -> Value:
     value, axis, reverse = op[0], axis_number(op.integer(1), op[0].rank), op.attrs["reverse"]
     combine, of_arrays, nothing = _SCANS[op.type]
     if not is_fixed(value, axis) and op.type in ("Cumsum", "Cumprod"):
+        _suggest_lengths(op, as_computed(value), axis)
         return kept_exact(op, running(as_computed(value), axis, op.type[3:], op.attrs["exclusive"], reverse))
     length = fixed_length(value, axis, "accumulates")
 

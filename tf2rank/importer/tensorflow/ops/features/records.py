@@ -9,7 +9,7 @@ from tf2rank.hir import nodes as hir
 from tf2rank.hir import scalars
 from tf2rank.hir.axes import BATCH, Axis, Loop, dims_of, loops_of, parts_of, row_loops
 from tf2rank.hir.builders.layout import as_computed, opened, plain_axes, require_small, settled, with_variables
-from tf2rank.hir.builders.ragged import Lists
+from tf2rank.hir.builders.ragged import Lists, unpacked
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.sizes import node_of
 from tf2rank.hir.values import Computed, Operand, Value, known
@@ -239,10 +239,20 @@ def _sparse_feature_lists(op: Op, context: _Records, keys: Sequence[bytes]) -> l
     return replace(context, part="feature_lists").sparse(keys, op.attrs["feature_list_sparse_types"], inner=1)
 
 
-def _nested_lists(op: Op, count: int) -> list[Value]:
-    return [
-        op.failure("a feature list whose frames differ in length is a list of lists. Give them a fixed shape.")
-    ] * count
+def _ragged_feature_lists(op: Op, context: _Records, keys: Sequence[bytes]) -> list[Value]:
+    """The values of each, then the splits of the records into frames, and then those of the frames."""
+    documents, frames = _as_documents(context), replace(context, part="feature_lists")
+    each: list[list[Value]] = []
+    dtypes = op.attrs["feature_list_ragged_value_types"], op.attrs["feature_list_ragged_split_types"]
+    for key, dtype, split_dtype in zip(keys, *dtypes, strict=True):
+        if documents:
+            each.append([op.failure("it parses a ragged feature of each document. Use a VarLenFeature.")] * 3)
+            continue
+        texts, _ = frames.feature(key, dtype, (), is_list=True, is_nested=True)
+        outer = Lists.of(texts, tuple(parts_of(frames.rows)), "string")
+        inner = unpacked(outer, dtype)
+        each.append([inner.values, outer.splits(split_dtype), inner.splits(split_dtype)])
+    return [parts[number] for number in range(3) for parts in each]
 
 
 @lowers("ParseSequenceExampleV2")
@@ -256,7 +266,7 @@ def parse_sequence_example_v2(op: Op) -> Outputs:
         ),
         *_sparse_feature_lists(op, context, op.array(5).tolist()),
         *_feature_lists(op, context, op.array(6).tolist(), op.array(8).tolist()),
-        *_nested_lists(op, 3 * op.array(7).size),
+        *_ragged_feature_lists(op, context, op.array(7).tolist()),
     ]
 
 
