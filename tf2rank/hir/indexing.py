@@ -31,6 +31,11 @@ def pick(tensor: Node, dim: str, position: Node, dtype: str, scope: Scope | None
     if dim not in tensor.type.names:
         return tensor
     scope = scope or scope_of()
+    if reads_batch(tensor) and position.type.dimensions and dim not in position.type.names:
+        name, size = next(iter(position.type.indexed.items()))  # cell by cell, so that rows can be told apart
+        var = Var(size)
+        part, place = pick(tensor, name, var, dtype, scope), pick(position, name, var, "int64", scope)
+        return stack(name, var, Number(size), pick(part, dim, place, dtype, scope), dtype, scope)
     if (key := (tensor, dim, position, scope)) not in _picked():
         is_pushed = position.type.is_scalar and depth < _DEEPEST_PUSH
         pushed = _pushed(tensor, dim, position, dtype, scope, depth + 1) if is_pushed else None
