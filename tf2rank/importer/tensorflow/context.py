@@ -65,7 +65,7 @@ class Context:
     # If each row is a record with a list of examples: how many it has, and which input that is.
     example_count: Node | None = None
     example_source: str = ""
-    frame_counts: dict[Node, Node] = field(default_factory=dict)  # a feature that may end early, and after how many
+    frame_counts: dict[Step, Node] = field(default_factory=dict)  # a feature that may end early, and after how many
 
     _feature_steps: dict[str, Step] = field(default_factory=dict)
 

@@ -56,9 +56,11 @@ def with_defaults(context: Context, values: Mapping[str, Value]) -> dict[str, Va
     fills: dict[str, object] = {}
     for node in postorder(roots):
         match node:
-            case Apply("select", (test, Feature() as feature, fill)) if feature in context.frame_counts:
-                is_present = simplify(scalars.integer("less", EXAMPLE, context.frame_counts[feature]))
-                cell, name = _only_cell(fill), feature.step.options["name"]
+            case Apply("select", (test, Feature(step=step, operands=at) as feature, fill)) if at == (ROW, EXAMPLE):
+                if step not in context.frame_counts:
+                    continue
+                is_present = simplify(scalars.integer("less", EXAMPLE, context.frame_counts[step]))
+                cell, name = _only_cell(fill), step.options["name"]
                 if cell is not None and linear(test) == linear(is_present) and fills.setdefault(name, cell) == cell:
                     plain[node] = feature
     for name, cell in fills.items():

@@ -211,7 +211,7 @@ def _of_each_document(
     count = context.example_count
     if count is None or not context.assumed.are_frames_complete:
         step = Step(LIST_PART, (), "string", options={**documents.node.step.options, "key": key})
-        count = context.frame_counts.setdefault(items, hir.Count(hir.Feature(step, {}, Side.DOCUMENT, [hir.ROW])))
+        count = context.frame_counts.setdefault(items.step, hir.Count(hir.Feature(step, {}, Side.DOCUMENT, [hir.ROW])))
     fill = as_computed(known(blank((), dtype), dtype)).node
     node = scalars.select(scalars.integer("less", hir.EXAMPLE, count), items, fill, dtype)
     return Computed(node, documents.rows + axes, dtype), Computed(count, ((BATCH,),), "int64")
