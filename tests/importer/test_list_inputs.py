@@ -155,6 +155,24 @@ def test_frames_as_documents_with_a_mask(tmp_path):
         model({"x": [sequence(2, [1, 2], [3])]})
 
 
+def test_frames_that_are_cut_or_padded_to_a_list_size(tmp_path):
+    def model(x):
+        boost, lists, _ = frames(x)
+        price, width = lists["price"], tf.shape(lists["price"])[1]
+        fixed = tf.cond(
+            width > 3,
+            lambda: tf.slice(price, [0, 0], [-1, 3]),
+            lambda: tf.pad(price, [[0, 0], [0, 3 - width]]),
+        )
+        # As TensorFlow Ranking's estimators form their groups of one.
+        cells = tf.stack(tf.meshgrid(tf.range(tf.shape(price)[0]), tf.range(3), indexing="ij"), 2)
+        return tf.scatter_nd(cells, tf.exp(tf.gather_nd(fixed, cells)) * boost, tf.shape(fixed))
+
+    records = [sequence(2, [1, 2, 3, 4], [4]), sequence(3, [5], [6, 7]), sequence(4, [], [1])]
+    model = agreeing(tmp_path, model, {"x": np.array(records, object)})
+    assert model.outputs["output_0"].shape == ()
+
+
 def test_example_in_example(tmp_path):
     def model(x):
         outer = tf.io.parse_example(

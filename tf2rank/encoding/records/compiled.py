@@ -91,7 +91,7 @@ class CompiledParser:
         for _, splits, _ in frames:
             sizes = np.maximum(sizes, lengths_of(splits))
         if padded and self._given.pads_lists:
-            sizes[:] = sizes.max(initial=0)
+            sizes[:] = self._given.list_size or sizes.max(initial=0)
         cells = np.array([_fitted(own, splits, sizes) for own, splits, _ in frames], INT64)
         return Parsed(columns, self._inner.decode(data, cells.reshape(len(frames), sizes.sum()), size), sizes)
 

@@ -78,9 +78,9 @@ class Parser:
         # A list is as long as its longest feature list, and the shorter ones end in absent values.
         list_sizes = sizes.max(axis=0, initial=0)
         if padded and self._given.pads_lists:
-            list_sizes[:] = list_sizes.max(initial=0)
+            list_sizes[:] = self._given.list_size or list_sizes.max(initial=0)
         cells = [
-            [cell for own, size in zip(by_record, list_sizes, strict=True) for cell in own + [b""] * (size - len(own))]
+            [cell for own, size in zip(by_record, list_sizes, strict=True) for cell in (own + [b""] * size)[:size]]
             for by_record in frames
         ]
         of_items = {feature.name: read_cells(feature, own) for feature, own in zip(self._inner, cells, strict=True)}

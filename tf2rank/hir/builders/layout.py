@@ -31,7 +31,7 @@ from tf2rank.hir.axes import (
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import end_of
 from tf2rank.hir.indexing import by_cases, pick, stack
-from tf2rank.hir.nodes import EXAMPLE, Literal, is_constant, is_symbolic, reads_batch
+from tf2rank.hir.nodes import EXAMPLE, OF_BATCH, Literal, is_constant, is_symbolic, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import Values, simplify
@@ -153,10 +153,11 @@ def _with_plain_loops(value: Computed) -> Computed:
 def _by_examples(value: Computed) -> Computed:
     """A dimension along which each cell reads its own example of a list of fixed length is the loop over those."""
     examples = row_loops().get(EXAMPLE)
-    if not examples or not reads_batch(value.node) or examples in parts_of(value.axes):
+    if not examples or OF_BATCH not in value.node.free or examples in parts_of(value.axes):
         return value
     for dim in (part for part in parts_of(value.axes) if isinstance(part, Dim) and part.length == examples.length):
-        if not reads_batch(node := pick(value.node, dim.name, EXAMPLE, value.dtype, inside([examples]))):
+        node = pick(value.node, dim.name, EXAMPLE, value.dtype, inside([examples]))
+        if OF_BATCH not in node.free:
             axes = tuple(tuple(examples if part == dim else part for part in axis) for axis in value.axes)
             return Computed(node, axes, value.dtype)
     return value

@@ -33,3 +33,4 @@ class Assumptions:
     # The input whose SequenceExamples have a frame for each document.
     framed: str | None = None
     are_frames_complete: bool = False  # every feature list has all of them
+    list_size: int | None = None  # the model cuts or pads the frames to so many

@@ -9,6 +9,7 @@ from tf2rank.hir.builders.elementwise import select
 from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.reshaping import reshape
+from tf2rank.hir.nodes import reads_batch
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import are_equal
@@ -52,6 +53,11 @@ def _in_one_shape(condition: Computed, then: Computed, otherwise: Computed) -> l
         fitting = (own for own in (0, 1) if are_equal(left, right, scope_of().assuming(test, not own), test))
         if lengths[0] != lengths[1] and (own := next(fitting, None)) is not None:
             branches[own] = along(branches[own], axis, branches[1 - own].axes[axis])
+    if branches[0].shape != branches[1].shape and reads_batch(test):
+        raise Refusal(
+            "its branches give lists of different lengths, and the whole batch decides which runs. Cut the lists "
+            "without a tf.cond. In TensorFlow Ranking, export sparse feature lists without a list_size."
+        )
     if branches[0].shape != branches[1].shape:
         raise Refusal(f"its branches give the shapes {then.shape} and {otherwise.shape}. Make them the same.")
     return branches

@@ -11,7 +11,7 @@ from tf2rank.hir import assumptions, scalars
 from tf2rank.hir.axes import BATCH, Loop, row_loops
 from tf2rank.hir.builders.ragged import longest
 from tf2rank.hir.dtypes import numpy_dtype
-from tf2rank.hir.nodes import EXAMPLE, ROW, Apply, Count, Feature, Literal
+from tf2rank.hir.nodes import EXAMPLE, ROW, Apply, Count, Feature, Literal, Var, reads_batch
 from tf2rank.hir.padding import usual_value
 from tf2rank.hir.proofs import Scope, assumed_facts, scope_of
 from tf2rank.hir.refusal import Refusal
@@ -34,13 +34,23 @@ def examples_of(context: Context, source: str) -> tuple[Computed, Computed]:
     context.example_source = source
     counts = Computed(context.example_count, ((BATCH,),), "int32")
     loop = row_loops()[EXAMPLE] = Loop(EXAMPLE, node_of(longest(counts)))
+    if size := context.assumed.list_size:  # the documents are what is left once the model has cut and padded these
+        loop, row_loops()[EXAMPLE] = Loop(Var(), loop.count), Loop(EXAMPLE, Number(size))
+        context.inputs[source] = replace(context.inputs[source], list_size=size)
     assumed_facts()[loop.length - 1] = None  # a batch without any example has no scores to compare
     is_real, empty = (
-        scalars.integer("less", EXAMPLE, counts.node),
+        scalars.integer("less", loop.var, counts.node),
         scalars.constant(scalars.array_of(b"", "string"), [], "string"),
     )
-    node = scalars.select(is_real, Feature(step, {}, Side.DOCUMENT, [ROW, EXAMPLE]), empty, "string")
+    node = scalars.select(is_real, Feature(step, {}, Side.DOCUMENT, [ROW, EXAMPLE], [ROW, loop.var]), empty, "string")
     return Computed(node, ((BATCH,), (loop,)), "string"), counts
+
+
+def suggest_list_size(context: Context, condition: Node) -> None:
+    """TensorFlow Ranking cuts frames to its list_size if the batch has more, and otherwise pads them."""
+    match condition:
+        case Apply("greater", (width, Number(size))) if context.suggested.framed and size > 1 and reads_batch(width):
+            context.suggested = replace(context.suggested, list_size=int(size))
 
 
 def context_of(source: str) -> Computed:

@@ -101,7 +101,7 @@ def _other_readings(attempt: Attempt, endpoints: Endpoints) -> Iterator[Assumpti
         is_likely = attempt.problems or source.name in suggested.sparse_vectors or (width and source.dtype in FLOATS)
         if is_likely and context.inputs[source.name].gapless and columns_name(source) not in context.inputs:
             vectors[source.name] = width or suggested.sparse_vectors.get(source.name)
-    assumed = replace(suggested if attempt.problems else Assumptions(), sparse_vectors=vectors)
+    assumed = replace(suggested if attempt.problems or suggested.list_size else Assumptions(), sparse_vectors=vectors)
     if assumed != Assumptions():
         yield assumed
     if assumed.framed:

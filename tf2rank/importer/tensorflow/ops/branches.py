@@ -9,6 +9,7 @@ from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.choices import either, truth_of
+from tf2rank.importer.tensorflow.example_lists import suggest_list_size
 from tf2rank.importer.tensorflow.lazy import Lazy, Work
 from tf2rank.importer.tensorflow.registry import Op, Outputs, controls
 from tf2rank.importer.tensorflow.walker import attempt, guarded_by, with_conditions
@@ -51,7 +52,9 @@ def if_(op: Op) -> Work[Outputs]:
     condition, functions = (yield op.inputs[0]), [op.attrs["then_branch"], op.attrs["else_branch"]]
     if isinstance(condition, Failed):
         return _undecided(op, condition, functions)
-    return _choose(op, [truth_of(condition)], functions)
+    if isinstance(truth := truth_of(condition), Computed):
+        suggest_list_size(op.frame.context, truth.node)
+    return _choose(op, [truth], functions)
 
 
 @controls("Case", "StatelessCase")

@@ -10,8 +10,9 @@ from tf2rank.hir import scalars
 from tf2rank.hir.axes import BATCH, Axis, Loop, dims_of, loops_of, parts_of, row_loops
 from tf2rank.hir.builders.layout import as_computed, opened, plain_axes, require_small, settled, with_variables
 from tf2rank.hir.builders.ragged import Lists, unpacked
+from tf2rank.hir.proofs import assumed_facts
 from tf2rank.hir.refusal import Refusal
-from tf2rank.hir.sizes import node_of
+from tf2rank.hir.sizes import linear, node_of
 from tf2rank.hir.values import Computed, Operand, Value, known
 from tf2rank.importer.tensorflow.assumptions import record_key
 from tf2rank.importer.tensorflow.example_lists import LIST_PART, blank, context_of, examples_of
@@ -212,8 +213,9 @@ def _of_each_document(
     if count is None or not context.assumed.are_frames_complete:
         step = Step(LIST_PART, (), "string", options={**documents.node.step.options, "key": key})
         count = context.frame_counts.setdefault(items.step, hir.Count(hir.Feature(step, {}, Side.DOCUMENT, [hir.ROW])))
+        assumed_facts()[linear(context.example_count or count) - linear(count)] = None
     fill = as_computed(known(blank((), dtype), dtype)).node
-    node = scalars.select(scalars.integer("less", hir.EXAMPLE, count), items, fill, dtype)
+    node = scalars.select(scalars.integer("less", items.operands[-1], count), items, fill, dtype)
     return Computed(node, documents.rows + axes, dtype), Computed(count, ((BATCH,),), "int64")
 
 
