@@ -96,14 +96,14 @@ def groupings(saved: SavedModel, inputs: Mapping[str, TensorInfo]) -> Iterator[G
         (likeliest | {name: number} for name in choices for number in range(1, len(choices[name]))),
         ({other: 0 for other in choices if other != name} for name in choices),
     )
-    found = list(islice(dict.fromkeys(map(grouping, candidates)), _MOST_GROUPINGS))
+    ordered = list(islice(dict.fromkeys(map(grouping, candidates)), _MOST_GROUPINGS))
     if nested := list(_lists_of_lists(plain)):
         # Values are never used as splits, so where both tensors are, they are not a second list.
         sure = [group for group in nested if all(uses[part][:1] == ["splits"] for part in group.parts[1:])]
-        for place, groups in ((0, sure), (len(found) + 1, nested)):
+        for place, groups in ((0, sure), (len(ordered) + 1, nested)):
             if groups:
-                found.insert(place, grouping(likeliest, groups))
-    return iter(dict.fromkeys(found))
+                ordered.insert(place, grouping(likeliest, groups))
+    return iter(dict.fromkeys(ordered))
 
 
 def _lists_of_lists(inputs: Mapping[str, TensorInfo]) -> Iterator[Flattened]:
