@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tests.importer.harness import Case
+from tests.importer.harness import Case, case
 from tests.importer.inputs import floats, integers, weights
 
 
@@ -70,3 +70,12 @@ def refused(name, way):
 
 
 globals().update({f"by_{name}": refused(name, way) for name, way in WAYS.items()})
+
+
+@case(ids=integers(None, 4), refused="sorts along the batch")
+def segments_in_the_order_of_a_sort_of_the_batch(ids):
+    """As the FieldWiseEmbedding of Recommenders Addons pools its fields."""
+    count = tf.shape(ids, tf.int64)[0]
+    slots = tf.reshape(ids % 2 + tf.range(count)[:, None] * 2, [-1])
+    rows = tf.gather(weights(10, 3), tf.reshape(ids, [-1]))
+    return tf.reshape(tf.sparse.segment_sum(rows, tf.argsort(slots), tf.sort(slots), num_segments=count * 2), [-1, 6])

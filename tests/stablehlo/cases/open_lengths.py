@@ -57,9 +57,15 @@ def segments_of_the_flattened_batch(ids):
 def convolved(items):
     layout = "NWC", "WIO", "NWC"
     return [
-        lax.conv_general_dilated(items, weights(3, 4, 2), [1], [margins], None, [dilation], layout).max(1)
-        for margins, dilation in [((1, 1), 1), ((4, 0), 2)]
+        lax.conv_general_dilated(items, weights(3, 4 // groups, 4), [1], [margins], None, [gap], layout, groups).max(1)
+        for margins, gap, groups in [((1, 1), 1, 1), ((4, 0), 2, 2)]
     ]
+
+
+@case(items=floats(None, None))
+def pooled_in_windows(items):
+    sums = lax.reduce_window(items, 0.0, lax.add, (1, 3), (1, 1), "SAME")
+    return sums.max(1), lax.reduce_window(items, -jnp.inf, lax.max, (1, 2), (1, 2), [(0, 0), (0, 1)]).sum(1)
 
 
 @case(history=HISTORY, convert={"max_list_length": 4}, declines=[{"history": [[1] * 5] * 5}])

@@ -62,3 +62,13 @@ def groups_of_images(x, kernel):
 def fourier_transforms(x):
     whole, half = jnp.fft.fft2(x), jnp.fft.rfft(x)
     return [whole.real, whole.imag, jnp.abs(half), jnp.fft.irfft(half * (1 + 2j)), jnp.fft.ifft(whole).real]
+
+
+@case(x=floats(None, 3), rtol=1e-4, atol=1e-5)
+def triangular_solves_by_lapack(x):
+    matrix, solve = weights(3, 3) + 3 * jnp.eye(3), lax.linalg.triangular_solve
+    return [
+        solve(matrix, x.T, left_side=True, lower=True).T,
+        solve(matrix, x.T, left_side=True, transpose_a=True, unit_diagonal=True).T,
+        solve(matrix, x, lower=True),
+    ]

@@ -18,12 +18,12 @@ from tf2rank.hir.builders.reshaping import expand_dims, reshape
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.folds import COUNTING, alone
 from tf2rank.hir.intervals import LONGEST_LIST, interval
-from tf2rank.hir.nodes import Fold, Provided, Var, reads_batch
+from tf2rank.hir.nodes import ROW_COUNT, Fold, Provided, Var, reads_batch
 from tf2rank.hir.padding import MASKING_FILL, PADDING_COUNTS, usual_value
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import simplify
-from tf2rank.hir.sizes import Length, linear, node_of
+from tf2rank.hir.sizes import Length, atoms_of, linear, node_of
 from tf2rank.hir.values import Computed, Known, Operand, known
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Node, Number
@@ -103,7 +103,7 @@ def _largest_in_list(value: Computed, count: Length) -> Operand:
     if _is_descending(value, loop, outer):
         return Computed(place.var, (*keys.axes[:-1], (place,)), "int64")
     own = alone(loop.count)
-    if loop.is_over_rows or own is None:
+    if loop.is_over_rows or own is None or ROW_COUNT in atoms_of(loop.length):
         raise CrossRow("sorts along the batch")
     key = simplify(keys.node, outer.within(loop.var, own))
     is_above: Node = scalars.TRUE

@@ -17,6 +17,7 @@ from tf2rank.importer.stablehlo.terms import Term, Terms
 
 _APPROXIMATE_TOP_K = ("ApproxTopK", "stablehlo.dynamic_approx_top_k")
 _REDUCE_WINDOW = "stablehlo.dynamic_reduce_window"
+_SETTINGS_OF_SOLVER = ("side", "uplo", "diag", "trans_x")
 WITH_BODY = frozenset({*_APPROXIMATE_TOP_K, _REDUCE_WINDOW})
 
 # These only say where and how a value is kept.
@@ -47,6 +48,8 @@ def custom_call(term: Term, terms: Terms) -> Sequence[Term]:
         term = terms.make("top_k", [operands[0], count], types, term.path)
     elif target in _APPROXIMATE_TOP_K:
         return _approximate_top_k(term, terms)
+    elif target in ("lapack_strsm_ffi", "lapack_dtrsm_ffi"):
+        term = _triangular_solve(term, terms)
     elif target == _REDUCE_WINDOW:
         given = [operand.types[0] for operand in operands]
         require(len(given) == 2 * len(types) + 5 and are_index_lists(given[-5:]) and len(term.bodies) == 1, target)
@@ -69,6 +72,22 @@ def _count(term: Term, given: object, place: int, terms: Terms) -> Term:
     require(len(term.operands) == place and isinstance(given, int) and 0 <= given < 2**31, "top-k")
     assert isinstance(given, int)
     return terms.number(given, "int32")
+
+
+def _triangular_solve(term: Term, terms: Terms) -> Term:
+    """JAX leaves it to LAPACK on a CPU, whose settings are letters."""
+    side, half, diagonal, turn = (_setting(term, "mhlo.backend_config", name) for name in _SETTINGS_OF_SOLVER)
+    given = [operand.types[0] for operand in term.operands]
+    is_sound = len(given) == 2 and len(term.types) == 1 and term.dtype in FLOATS and given[0].rank == given[1].rank >= 2
+    require(is_sound and {each.dtype for each in given} == {term.dtype}, "triangular solve")
+    require(all(isinstance(each, int) for each in (side, half, diagonal, turn)), "triangular solve")
+    attributes = terms.attributes(
+        left_side=side == ord("L"),
+        lower=half == ord("L"),
+        unit_diagonal=diagonal == ord("U"),
+        transpose_a="NO_TRANSPOSE" if turn == ord("N") else "TRANSPOSE",
+    )
+    return terms.make("triangular_solve", term.operands, term.types, term.path, attributes)
 
 
 def _approximate_top_k(term: Term, terms: Terms) -> Sequence[Term]:

@@ -9,6 +9,7 @@ from tf2rank.hir.builders.layout import require_small
 from tf2rank.hir.builders.movement import stretch
 from tf2rank.hir.builders.reshaping import reshape, transpose
 from tf2rank.hir.builders.turns import with_first_names
+from tf2rank.hir.builders.windows import Slide
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length
@@ -16,6 +17,7 @@ from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.registry import Op, lowers
 from tf2rank.importer.stablehlo.tensors import Counting, Pieces, Plain, Shape, Tensor, fixed, replaced
 from tf2rank.importer.stablehlo.unsupported import RANDOM
+from tf2rank.limits import MAX_UNCERTAIN_ITERATIONS
 
 
 def _shape(op: Op, index: int) -> Shape:
@@ -175,6 +177,16 @@ def padded(tensor: Tensor, axis: int, amounts: Sequence[Length], padding: Tensor
         tensor = Pieces.of([tensor, margin(1)], axis, origin).take(axis, np.where(rest, length, places))
     whole = Pieces.of([margin(max(before, 0)), tensor, margin(max(after, 0))], axis, origin)
     return whole.sliced(axis, max(-before, 0), max(before, 0) + spread_length + after)
+
+
+def taps(tensor: Tensor, axis: int, slide: Slide, padding: Operand, origin: str) -> list[Operand]:
+    """For windows along a list of open length: for each cell of a window, the list of that cell in all windows."""
+    if slide.size > MAX_UNCERTAIN_ITERATIONS or min(slide.size, slide.stride, slide.dilation) < 1:
+        tensor.length(axis, "slides so wide a window")
+    whole = padded(tensor, axis, (slide.before, slide.after, 0), Plain(padding), origin)
+    count = calculate("maximum", whole.shape[axis] - slide.reach + 1, 0)
+    starts = range(0, slide.reach, slide.dilation)
+    return [whole.sliced(axis, start, start + count, slide.stride).full for start in starts]
 
 
 @lowers("broadcast_like")

@@ -9,11 +9,11 @@ from tf2rank.hir.builders.convolution import convolved
 from tf2rank.hir.builders.elementwise import add, compare
 from tf2rank.hir.builders.movement import concat, take
 from tf2rank.hir.builders.reshaping import reshape, transpose
-from tf2rank.hir.builders.windows import Slide
+from tf2rank.hir.builders.windows import Slide, lengths_of
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Operand, known
 from tf2rank.importer.stablehlo.ops.cellwise import converted
-from tf2rank.importer.stablehlo.ops.movement import padded, reversed_along
+from tf2rank.importer.stablehlo.ops.movement import padded, reversed_along, taps
 from tf2rank.importer.stablehlo.registry import Op, lowers
 from tf2rank.importer.stablehlo.tensors import Plain, Tensor
 
@@ -113,7 +113,7 @@ def _convolved(images: Operand, kernel: Operand, slides: Sequence[Slide], origin
     if is_still and kernel.shape[-2] == images.shape[-1]:
         others = [str(axis) for axis in range(images.rank - 1)]
         return einsum(images, [*others, "k"], reshape(kernel, kernel.shape[-2:]), "kf", [*others, "f"])
-    if len(slides) == 1 and not isinstance(images.shape[1], int) and kernel.shape[-2] == images.shape[-1]:
+    if len(slides) == 1 and not isinstance(images.shape[1], int):
         return _along_list(images, kernel, slides[0], origin)
     whole = [each._replace(length=Plain(images).length(axis, "slides a window")) for axis, each in enumerate(slides, 1)]
     return convolved(images, kernel, whole)
@@ -121,10 +121,12 @@ def _convolved(images: Operand, kernel: Operand, slides: Sequence[Slide], origin
 
 def _along_list(images: Operand, kernel: Operand, slide: Slide, origin: str) -> Operand:
     """For a list of open length: each tap of the kernel on the list shifted by so much."""
-    whole = padded(Plain(images), 1, (slide.before, slide.after, 0), Plain(known(0, images.dtype)), origin)
-    products = []
-    for tap in range(slide.size):
-        start = tap * slide.dilation
-        shifted = whole.sliced(1, start, start + whole.shape[1] - slide.reach + 1, slide.stride)
-        products.append(einsum(shifted.full, "rwk", take(kernel, 0, tap), "kf", "rwf"))
+    _, depth, filters = lengths_of(kernel, range(3))
+    groups, products = lengths_of(images, [2])[0] // depth, []
+    if filters % groups:
+        raise Refusal(f"its kernel {list(kernel.shape)} does not fit {list(images.shape)}. Export the model again.")
+    for tap, cells in enumerate(taps(Plain(images), 1, slide, known(0, images.dtype), origin)):
+        weights = reshape(take(kernel, 0, tap), [depth, groups, filters // groups])
+        product = einsum(reshape(cells, [*cells.shape[:2], groups, depth]), "rwgk", weights, "kgf", "rwgf")
+        products.append(reshape(product, [*cells.shape[:2], filters]))
     return reduce(add, products)

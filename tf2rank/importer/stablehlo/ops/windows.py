@@ -19,7 +19,7 @@ from tf2rank.hir.refusal import Refusal, Undecidable
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Operand, known
 from tf2rank.importer.stablehlo.ops.indexing import Windows
-from tf2rank.importer.stablehlo.ops.movement import padded
+from tf2rank.importer.stablehlo.ops.movement import padded, taps
 from tf2rank.importer.stablehlo.ops.reductions import aggregated, combining, inputs_and_starts, is_neutral
 from tf2rank.importer.stablehlo.ops.scatters import scattered
 from tf2rank.importer.stablehlo.patterns import aggregator_of
@@ -76,6 +76,19 @@ def _along_list(tensor: Tensor, numbers: Sequence[Sequence[Length]], aggregator:
     return None
 
 
+def _slide_along_list(tensor: Tensor, numbers: Sequence[Sequence[Length]]) -> tuple[int, Slide] | None:
+    """If windows of a fixed size move along one axis alone, and that has an open length."""
+    *others, padding = numbers
+    if {len(each) for each in others} != {tensor.rank} or len(padding) != 2 * tensor.rank:
+        return None
+    by_axis = enumerate(zip(*others, padding[::2], padding[1::2], strict=True))
+    match [(axis, *along) for axis, along in by_axis if along != (1, 1, 1, 1, 0, 0)]:
+        case [(int(axis), int(size), int(stride), 1, int(dilation), int(before), int(after))]:
+            if not isinstance(tensor.shape[axis], int):
+                return axis, Slide(0, size, stride, dilation, before, after)
+    return None
+
+
 @lowers("reduce_window", "dynamic_reduce_window")
 def reduce_window(op: Op) -> Outputs:
     (tensors, starts), body = inputs_and_starts(op), op.term.bodies[0]
@@ -86,6 +99,11 @@ def reduce_window(op: Op) -> Outputs:
     aggregator = aggregator_of(body)
     if aggregator and is_neutral(starts[0], aggregator) and (found := _along_list(tensors[0], numbers, aggregator)):
         return op.integers.wrapped(found)
+    if len(tensors) == 1 and (moved := _slide_along_list(tensors[0], numbers)):
+        total = starts[0]
+        for cells in taps(tensors[0], *moved, starts[0], op.term.path):
+            (total,) = op.apply(body, [total, cells])
+        return total
     moves = _moves(op, tensors[0], numbers)
     for axis, (each, amounts) in moves.items() if len(moves) == 1 else ():
         length = tensors[0].length(axis, "accumulates")
