@@ -389,10 +389,16 @@ def unless_empty(node: Node, scope: Scope) -> Node:
 
     scopes = [scope.assuming(condition, truth) for truth in (True, False)]
     then, otherwise = (near(branch, within) for branch, within in zip(node.operands[1:], scopes, strict=True))
-    usual = usual_value(near(otherwise, scopes[0])) if isinstance(then, Number) and not then.value else None
-    if usual and usual.is_zero and usual.is_exact:
-        return otherwise
+    if isinstance(then, Number) and not then.value:
+        usual = usual_value(emptied := near(otherwise, scopes[0]))
+        if usual and usual.is_zero and usual.is_exact and not _reads_floats(emptied):
+            return otherwise
     return choose(condition, then, otherwise, node.dtype, scope)
+
+
+def _reads_floats(root: Node) -> bool:
+    """Such a factor may be NaN or infinite just where a list is empty, as a missing average is."""
+    return any(isinstance(node, OfRow) and node.dtype in FLOATS for node in postorder([root]))
 
 
 def alone(node: Node) -> Node | None:

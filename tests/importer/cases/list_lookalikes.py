@@ -85,6 +85,18 @@ def causal_mask_from_a_band(x):
     return tf.gather(tf.matmul(attention, items), x.row_lengths() - 1, batch_dims=1)
 
 
+@case(w=OTHERS, mean=[1.0, 2.5, float("nan"), 4.0, 5.5])
+def a_guard_for_empty_lists_hides_what_is_missing_there(w, mean):
+    is_empty, total = tf.equal(w.row_lengths(), 0), tf.reduce_sum(w, 1)
+    return [tf.where(is_empty, 0.0, total * factor) for factor in (mean, tf.exp(-tf.reduce_max(w, 1)))]
+
+
+@case(x=ragged([[1, 2, 2], [3], [], [2, 3, 3, 0], [0]], "int64"), item=[2, 0, 0, 0, 0])
+def position_of_the_first_match(x, item):
+    is_match = tf.equal(x.to_tensor(), item[:, None]) & tf.sequence_mask(x.row_lengths())
+    return [tf.argmax(is_match, 1), tf.argmin(1 - tf.cast(is_match, tf.float32), 1)]
+
+
 def _width(lists):
     return tf.shape(lists.to_tensor())[1]
 

@@ -88,12 +88,26 @@ def _list_keys(value: Computed, instead_of_nan: float) -> tuple[Computed, Loop]:
 
 
 def _first_extreme(value: Computed, aggregator: str) -> Operand:
-    keys, loop = _list_keys(value, -math.inf if aggregator == "max" else math.inf)
+    keys, loop = _list_keys(_without_losing_padding(value, aggregator), -math.inf if aggregator == "max" else math.inf)
     extreme = reduce(keys, aggregator, [-1], keep_dims=True)
     nowhere = known(LONGEST_LIST, "int64")
     places = select(compare("==", keys, extreme), Computed(loop.var, ((loop,),), "int64"), nowhere)
     first = reduce(places, "min", [-1])
     return select(compare("<", first, nowhere), first, known(0, "int64"))
+
+
+def _without_losing_padding(value: Computed, aggregator: str) -> Computed:
+    """Padding that no item is worse than is never the first extreme, as it comes last."""
+    match value.axes[-1]:
+        case (Loop(var, count) as loop,) if not loop.is_over_rows and reads_batch(count) and (own := alone(count)):
+            outer = inside(parts_of(value.axes[:-1]))
+            fill = usual_value(simplify(value.node, outer.within(var, count).knowing(linear(var) - linear(own))))
+            items = simplify(value.node, outer.within(var, own))
+            if fill and fill.is_exact and outer.proves(linear(count) - linear(own)):
+                low, high, _ = interval(items)
+                if (fill.cells <= low if aggregator == "max" else fill.cells >= high).all():
+                    return Computed(items, (*value.axes[:-1], (Loop(var, own),)), value.dtype)
+    return value
 
 
 def _largest_in_list(value: Computed, count: Length) -> Operand:
