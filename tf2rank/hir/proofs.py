@@ -184,7 +184,7 @@ def _definition(node: Node, own: Length) -> tuple[_Case, list[_Case]]:
         case Fold():
             return _of_fold(node, own)
         case Item((Fold(_, var, (count, body)), _)) if body.operands[-1:] == (var,):  # the position of a kept item
-            return [linear(count) - 1 - own], []
+            return [], [[linear(count) - 1 - own], [-linear(count)]]  # a select may read it of an empty list
     return [], []
 
 
