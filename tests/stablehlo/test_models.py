@@ -109,6 +109,7 @@ def test_verify_gives_tensorflow_lists_of_one_length_at_a_time(tmp_path):
     assert report, str(report)
     model, lists = tf2rank.convert(saved), [[3, 4, 0], [5]]
     np.testing.assert_allclose(model({"history": lists})["score"], [last_item(np.array([x]))[0] for x in lists], 1e-5)
+    assert tf2rank.verify(saved, inputs={"history": lists})
     with pytest.raises(tf2rank.Error, match="value >= 1 for dimension variable 'n'"):
         model({"history": [[]]})
 

@@ -81,6 +81,9 @@ class Layout:
         records = [given.name for given in self.interface.inputs if given.records]
         if records and not any(name in inputs for name in records):
             yield from self.of_chunk(Chunk(0, batch.row_count, dict(inputs)))
+        elif self._rectangular and batch.row_count and self._kinds_of_rows(batch, batch.row_count).any():
+            features = {feature.name: _entries(feature, batch) for feature in self.interface.features}
+            yield from self.of_chunk(Chunk(0, batch.row_count, features))
         elif batch.row_count:
             given = [given for given in self.interface.inputs if given.name in inputs and not given.is_ignored]
             tensors = with_columns_merged(given, {one.name: _as_tensors(one, inputs[one.name]) for one in given})
@@ -108,10 +111,14 @@ class Layout:
             for start in range(0, len(group), step):
                 yield self._of_lists(chunk, group[start : start + step])
 
+    def _kinds_of_rows(self, batch: Batch, row_count: int) -> Array:
+        """A number from 0 for each row, which rows share if their inputs of open length are equally long."""
+        lengths = [lengths_of(batch.features[name].with_row_count(row_count).flat()[1]) for name in self._rectangular]
+        return np.unique(np.column_stack(lengths), axis=0, return_inverse=True)[1].ravel()
+
     def _of_equal_lengths(self, groups: list[list[Array]], batch: Batch, row_count: int) -> list[list[Array]]:
         """The groups divided further, so that each input of open length is a rectangle."""
-        lengths = [lengths_of(batch.features[name].with_row_count(row_count).flat()[1]) for name in self._rectangular]
-        kinds = np.unique(np.column_stack(lengths), axis=0, return_inverse=True)[1].ravel()
+        kinds = self._kinds_of_rows(batch, row_count)
         parts: dict[tuple[int, int, int], list[Array]] = {}
         for number, group in enumerate(groups):
             for rows in group:
