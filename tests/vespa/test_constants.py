@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from tests.vespa.models import package_of, tensor_input
-from tf2rank.errors import PackageError
+from tf2rank.errors import PackageError, SetupError
 from tf2rank.evaluator import as_rows
 from tf2rank.ir.build import cast
 from tf2rank.ir.nodes import Constant, Reduce
 from tf2rank.ir.tensor import Tensor, read_tensor
 from tf2rank.ir.types import parse_type
+from tf2rank.machine.lazy import Routine
 from tf2rank.vespa.package import constants
 
 
@@ -79,10 +80,12 @@ def test_a_declared_size_is_checked_before_anything_is_allocated():
         read(header + b"\xff\xff\xff\xff", of)
 
 
+@pytest.mark.parametrize("worth_compiling", [0, 100])
 @pytest.mark.parametrize("window", [1, 7, 64, 1000])
 @pytest.mark.parametrize("type_text", ["tensor<float>(key{},x[3])", "tensor<float>(a{},b{},x[3])"])
-def test_labels_of_any_length_cross_the_windows_that_are_read(type_text, window, monkeypatch):
-    monkeypatch.setattr(constants, "_WINDOW_BYTES", window)
+def test_labels_of_any_length_cross_the_windows_that_are_read(type_text, window, worth_compiling, monkeypatch):
+    monkeypatch.setattr("tf2rank.vespa.package.blocks._WINDOW_BYTES", window)
+    monkeypatch.setattr("tf2rank.vespa.package.blocks._WORTH_COMPILING", worth_compiling)
     words, declared = ["a", "", "é\nb", "x" * 127, "y" * 128, "€" * 200, "z"], parse_type(type_text)
     labels = (words, words[::-1])[: len(declared.mapped)]
     cells = np.arange(21, dtype=np.float32).reshape(7, 3)
@@ -92,6 +95,17 @@ def test_labels_of_any_length_cross_the_windows_that_are_read(type_text, window,
     for length in range(0, len(content), 5):
         with pytest.raises(ValueError):
             constants.read_binary(io.BytesIO(content[:length]), length, declared)
+
+
+def test_a_large_table_is_read_where_no_code_may_be_generated(monkeypatch):
+    def refuse(_):
+        raise SetupError("this process may not run generated code")
+
+    monkeypatch.setattr(Routine, "compile", refuse)
+    monkeypatch.setattr("tf2rank.vespa.package.blocks._WORTH_COMPILING", 0)
+    table = Tensor(parse_type("tensor<float>(key{})"), np.float32([1, 2]), (["a", "bc"],))
+    found = read(b"".join(constants.binary_chunks(table)), table.type)
+    assert found.labels == table.labels and found.cells.tolist() == [1, 2]
 
 
 def test_tables_share_a_vocabulary_and_faulty_labels_are_refused():

@@ -14,6 +14,9 @@ class Routine:
         self.run: Callable[..., int] = self._compile_and_run
 
     def _compile_and_run(self, *arguments: Any) -> int:
+        return self.compile()(*arguments)
+
+    def compile(self) -> Callable[..., int]:
         from tf2rank.machine import loader
         from tf2rank.machine.entry import entry_function
 
@@ -23,7 +26,7 @@ class Routine:
                 _compiled.append(self)
                 (address,) = loader.load([entry_function(self._function, f"routine{len(_compiled)}")], target)
                 self.run = loader.built_in(address, None)
-        return self.run(*arguments)
+        return self.run
 
 
 _compiled: list[Routine] = []

@@ -52,8 +52,8 @@ def remainder(dividend: int, divisor: int) -> int:
 
 
 def copy(target: OutBytes, start: int, source: Bytes) -> None:
-    """All of the source, into the target from `start` on."""
-    raise NotImplementedError("it exists only in routines")
+    """All of the source, into the target from `start` on. With this one, a routine can also run as Python."""
+    target[start : start + len(source)] = source
 
 
 def text_at(objects: Objects, index: int) -> tuple[Bytes, int]:

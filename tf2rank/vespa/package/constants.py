@@ -4,28 +4,24 @@ import hashlib
 import json
 import math
 import struct
-from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import cycle, islice
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tf2rank.errors import ExpressionError, PackageError
-from tf2rank.evaluator.rows import spans
 from tf2rank.ir.tensor import Array, Tensor, read_tensor
 from tf2rank.ir.tensor_json import write_short
 from tf2rank.ir.types import CELL_TYPES, CellType, TensorType
+from tf2rank.vespa.package.blocks import END_OF_LABEL, windows_of_blocks
 
 MAX_JSON_CELLS = 1024  # beyond this, nobody reads the file, and JSON is slow to write and to load
 _CHUNK_CELLS = 1 << 20
 _CHUNK_BLOCKS = 1 << 14
-_WINDOW_BYTES = 1 << 18
-_END_OF_LABEL = b"\xff"  # which UTF-8 never holds
+_END_OF_LABEL = bytes([END_OF_LABEL])
 _STORED_AS = {"double": ">f8", "float": ">f4", "bfloat16": ">u2", "int8": "i1"}
 
 
@@ -137,7 +133,7 @@ def _check_blocks(file: BinaryIO, size: int, declared: TensorType) -> None:
     block_bytes = declared.block_size * np.dtype(_STORED_AS[declared.cell]).itemsize
     count = _read_block_count(file, size, block_bytes + columns)
     hashes, done = np.empty(count, np.int64), 0
-    for blocks, text in _windows_of_blocks(file, count, block_bytes, columns):
+    for blocks, text in windows_of_blocks(file, count, block_bytes, columns):
         labels = _decoded(text, len(blocks) * columns)
         addresses = labels if columns == 1 else zip(*[iter(labels)] * columns, strict=True)
         hashes[done : done + len(blocks)] = np.fromiter(map(hash, addresses), np.int64, len(blocks))
@@ -196,30 +192,11 @@ def _read_block_count(file: BinaryIO, size: int, least_block_bytes: int) -> int:
 def _read_blocks(file: BinaryIO, size: int, block_bytes: int, columns: int) -> tuple[Array, tuple[Sequence[str], ...]]:
     count = _read_block_count(file, size, block_bytes + columns)
     stored, texts, done = np.empty((count, block_bytes), np.uint8), [], 0
-    for blocks, text in _windows_of_blocks(file, count, block_bytes, columns):
+    for blocks, text in windows_of_blocks(file, count, block_bytes, columns):
         stored[done : done + len(blocks)] = blocks
         texts.append(text)
         done += len(blocks)
     return stored.ravel(), _label_columns(b"".join(texts), count, columns)
-
-
-def _windows_of_blocks(file: BinaryIO, count: int, block_bytes: int, columns: int) -> Iterator[tuple[Array, bytes]]:
-    """The bytes of some blocks' cells, a row for each, and their labels as `_joined` gives them."""
-    window, done = b"", 0
-    while done < count:
-        if not (more := file.read(max(_WINDOW_BYTES, len(window)))):
-            raise ValueError("it is cut short")
-        window += more
-        ends = _ends_of_whole_blocks(window, count - done, block_bytes, columns)
-        if len(ends):
-            octets, stops = np.frombuffer(window, np.uint8), ends.copy()
-            stops[columns - 1 :: columns] -= block_bytes
-            blocks = sliding_window_view(octets, block_bytes)[stops[columns - 1 :: columns]]
-            heads = np.concatenate([[0], ends[:-1]])
-            yield blocks, _joined(octets, heads + np.where(octets[heads] < 128, 1, 4), stops)
-            window, done = window[ends[-1] :], done + len(blocks)
-    if window or file.read(1):
-        raise ValueError("it goes on after its last block")
 
 
 class _Labels(list[str]):
@@ -258,27 +235,6 @@ def _has_repeats(keys: Sequence[Hashable]) -> bool:
     """Sorting hashes is several times as quick as filling a set, and all but always settles it."""
     hashes = np.sort(np.fromiter(map(hash, keys), np.int64, len(keys)))
     return bool((hashes[1:] == hashes[:-1]).any()) and len(set(keys)) < len(keys)
-
-
-def _ends_of_whole_blocks(window: bytes, most: int, block_bytes: int, columns: int) -> Array:
-    """For the blocks that the window holds, where each label ends. The last of a block's includes its cells."""
-    ends, place = [], 0
-    with suppress(IndexError):
-        for step in islice(cycle([1] * (columns - 1) + [1 + block_bytes]), most * columns):
-            length = window[place]
-            if length >= 128:
-                length = (int.from_bytes(window[place : place + 4].ljust(4), "big") & ~(1 << 31)) + 3
-            place += length + step
-            ends.append(place)
-    return np.fromiter(ends, np.intp, bisect_right(ends, len(window)) // columns * columns)
-
-
-def _joined(octets: Array, starts: Array, stops: Array) -> bytes:
-    """The labels, each with its end marked in the place of the byte that follows it."""
-    lengths = stops - starts + 1
-    text = octets.take(spans(starts, lengths)[1])
-    text[lengths.cumsum() - 1] = ord(_END_OF_LABEL)
-    return text.tobytes()
 
 
 def _read_count(file: BinaryIO) -> int:
