@@ -205,17 +205,18 @@ class Variable:
 
 
 class Function:
-    def __init__(self, name: str, result: str, parameters: Sequence[Kind]) -> None:
+    def __init__(self, name: str, result: str, parameters: Sequence[Kind], is_optimised: bool = True) -> None:
         self.parameters = [Value(self, f"%p{position}", kind) for position, kind in enumerate(parameters)]
         self.declarations: dict[str, str] = {}
         self.name = name
         self._result = result
+        self._attributes = "#0" if is_optimised else "#0 noinline optnone"
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._names = 0
 
     def text(self) -> str:
-        head = f"define {self._result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"
+        head = f"define {self._result} @{self.name}({', '.join(map(str, self.parameters))}) {self._attributes} {{"
         end = "ret void" if self._result == "void" else "unreachable"
         return "\n".join([head, *self._allocations, *self._lines, end, "}"])
 

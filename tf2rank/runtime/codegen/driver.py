@@ -4,7 +4,8 @@ It takes dicts of arrays, checks them through the buffer protocol, allocates the
 the steps: first those for the whole call, then the others on one tile of rows after another. It returns the list of
 outputs, or None if an input is not exactly as the table says or a requirement fails. Of Python it uses only the
 stable ABI. All state of a call is on its stack or in its own allocation, and its threads end with it, which is what
-makes it safe for many callers and across a fork.
+makes it safe for many callers and across a fork. What only calls other functions is not optimised, which would add
+to every start and save nothing.
 """
 
 import enum
@@ -119,7 +120,7 @@ def _run_steps() -> Function:
 
 def _work() -> Function:
     """One thread's part: takes tiles until none is left."""
-    code = Function("work", "ptr", ["ptr"])
+    code = Function("work", "ptr", ["ptr"], is_optimised=False)
     (job,) = code.parameters
     header, rows = job.word(_Job.HEADER, "ptr"), job.word(_Job.ROWS)
     worker = _take(job, _Job.NEXT_WORKER, code.number(1))
@@ -138,7 +139,7 @@ def _work() -> Function:
 
 def _run() -> Function:
     """Everything that needs no GIL. Gives 0 on success."""
-    code = Function("run", "i64", ["ptr", "ptr", "i64"])
+    code = Function("run", "i64", ["ptr", "ptr", "i64"], is_optimised=False)
     header, buffers, rows = code.parameters
     zero, null = code.number(0), code.number(0, "ptr")
     worthwhile = (rows / header.word(Header.ROWS_WORTH_A_THREAD)).at_most(header.word(Header.THREADS))
@@ -172,7 +173,7 @@ def _run() -> Function:
 
 def _entry() -> Function:
     """A METH_FASTCALL function. Its `self` is a tuple of the table, as bytes, and all that the table points to."""
-    code = Function(ENTRY, "ptr", ["ptr", "ptr", "i64"])
+    code = Function(ENTRY, "ptr", ["ptr", "ptr", "i64"], is_optimised=False)
     owner, dicts, dict_count = code.parameters
     header = code.call("PyBytes_AsString", "ptr", code.call("PyTuple_GetItem", "ptr", owner, code.number(0)))
     call = _Call(code, header)

@@ -122,6 +122,8 @@ class _Lowering:
                 return self._values[first].renamed(names)
             case ir.Generate():
                 return self._as(first, kind).renamed({index_dimension(name): name for name in node.type.names})
+            case ir.Slice() if cell := self._at_numbers(node):
+                return cell.to(kind)
             case ir.Slice():
                 positions = zip(node.address, operands[1:], strict=True)
                 address = {name: self._values[position] for name, position in positions}
@@ -135,6 +137,20 @@ class _Lowering:
             case forests.Forest():
                 return self._forest(node)
         raise TypeError(f"{node} cannot be compiled")
+
+    def _at_numbers(self, node: ir.Slice) -> Cells | None:
+        """What `pick` gives, without its tables: a forest's or a wide model's features are hundreds of such slices."""
+        source, positions = node.operands[0], {}
+        for name, position in node.address.items():
+            if not (isinstance(position, ir.Number) and 0 <= position.value < source.type.indexed[name]):
+                return None
+            positions[name] = int(position.value)
+        cells = self._schedule.stored(self._values[source])
+        (view,) = cells.views
+        for name, index in positions.items():
+            view = view.moved(name, index)
+        strides = {name: stride for name, stride in view.strides.items() if name not in positions}
+        return Cells(cells.formula, (view._replace(strides=strides),), {name: cells.sizes[name] for name in strides})
 
     def _power(self, cells: Cells, exponent: int) -> Cells:
         """By multiplying, as Vespa does."""
