@@ -188,7 +188,8 @@ class _Lowering:
             total = schedule.reduce(values[0].to("double"), "sum", reduced, "double")
             return schedule.apply("/", "double", [total, number(count, "double")])
         is_long_sum = node.aggregator == "sum" and count > _LONGEST_FLOAT_SUM
-        cells = values[0].to("double" if is_long_sum else kind_of(node.type))
+        is_exact = node.aggregator in ("max", "min")  # so floats need not be widened first
+        cells = values[0] if is_exact else values[0].to("double" if is_long_sum else kind_of(node.type))
         return schedule.reduce(cells, node.aggregator, reduced, kind_of(node.type))
 
     def _pieces_of(self, node: ir.Node) -> list[_Piece]:
