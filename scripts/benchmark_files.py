@@ -1,10 +1,11 @@
 """Time `tf2rank encode` and `tf2rank score` on large files, by CPU time, each beside its peer.
 
-    python scripts/benchmark_files.py SAVED --query age --before ../an-older-checkout
+    python -m scripts.benchmark_files SAVED [--query age] [--baseline CHECKOUT] [--write]
 
 `encode` reads JSON Lines; its peer is a Python loop that only loads and dumps each line of the resulting feed.
-`score` reads CSV; its peer is the same command in the checkout given with --before, and both must print the same.
+`score` reads CSV; its peer is the same command in the checkout given with --baseline, and both must print the same.
 The rows are drawn from the model's inputs, and are all different. Times include the start of each process.
+`--write` puts the figures, but not the baseline's, into docs/data-files.md.
 """
 
 import argparse
@@ -19,6 +20,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from scripts import figures
+
 ROOT = Path(__file__).resolve().parents[1]
 LOOP = """
 import json, sys
@@ -29,7 +32,7 @@ INPUTS = "import json, sys, tf2rank; print(json.dumps(list(tf2rank.load(sys.argv
 
 
 def measured(arguments, out, checkout=ROOT):
-    """CPU seconds and peak megabytes. This process stays small, as a child's peak starts from its parent's."""
+    """CPU seconds and peak MiB. This process stays small, as a child's peak starts from its parent's."""
     environment = {**os.environ, "PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
     environment.pop("PYTHONUNBUFFERED", None)  # which would slow the peer's loop down
     with open(out, "wb") as file:
@@ -79,12 +82,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("saved", type=Path)
     parser.add_argument("--query", help="as for convert")
-    parser.add_argument("--before", type=Path, help="a checkout whose `score` to compare with")
+    parser.add_argument("--baseline", type=Path, help="a checkout whose `score` to compare with")
     parser.add_argument("--documents", type=int, default=200_000, help="rows to encode; 0 leaves that out")
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows to score; 0 leaves that out")
     parser.add_argument("--largest-id", type=int, default=1_000_000, help="integers are drawn below this")
     parser.add_argument("--repeats", type=int, default=3, help="of `encode` and its peer, in turn; the least counts")
+    parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
+    table = ["| Command | CPU time, s | Peak memory, MiB |", "|---|---:|---:|"]
+
+    def note(title, seconds, memory=None):
+        table.append(f"| {title} | {seconds:.1f} | {'' if memory is None else round(memory)} |")
+        print(table[-1], flush=True)
+
     with tempfile.TemporaryDirectory() as scratch:
         app, rows, out, other = (Path(scratch, name) for name in ("app", "rows", "out", "other"))
         convert = [
@@ -103,27 +113,30 @@ def main():
             encode = ["-m", "tf2rank", "encode", app, rows, "--id", "doc_id"]
             runs = [(measured(encode, out), measured(["-c", LOOP, out], other)) for _ in range(options.repeats)]
             (ours, memory), (peer, _) = map(min, zip(*runs, strict=True))
-            print(
-                f"encode, {count:,} rows: {ours:.2f} s, {memory:.0f} MB; the loop {peer:.2f} s; ratio {ours / peer:.2f}"
-            )
-            for copies in (6, 12):  # with new ids, to show that memory levels off
+            note(f"`encode --id`, {count:,} rows of JSON Lines", ours, memory)
+            note("A Python loop that only does `json.loads` and `json.dumps` on the resulting feed", peer)
+            print(f"encode takes {ours / peer:.2f} times as long as the loop", flush=True)
+            for copies in (5, 10):  # with new ids, to show that memory levels off
                 with open(other, "w") as file:
                     for copy in range(copies):
                         with open(rows) as lines:
                             file.writelines(line.replace(': "', f': "{copy}', 1) for line in lines)
                 seconds, memory = measured([*encode[:4], other, *encode[5:]], os.devnull)
-                print(f"encode, {copies * count:,} rows: {seconds:.2f} s, {memory:.0f} MB", flush=True)
+                note(f"`encode --id`, {copies * count:,} rows", seconds, memory)
 
         if count := options.rows:
             write_csv(rows, drawn_rows(inputs, count, options.largest_id))
             ours, memory = measured(["-m", "tf2rank", "score", app, rows], out)
-            print(f"score, {count:,} rows: {ours:.2f} s, {memory:.0f} MB", flush=True)
-            if options.before:
-                before, app = options.before.resolve(), Path(scratch, "app before")
+            note(f"`score`, {count:,} rows of CSV", ours, memory)
+            if options.baseline:
+                before, app = options.baseline.resolve(), Path(scratch, "app before")
                 measured([*convert, "-o", app], other, before)
                 peer, memory = measured(["-m", "tf2rank", "score", app, rows], other, before)
                 same = "the same" if filecmp.cmp(out, other, shallow=False) else "DIFFERENT"
-                print(f"score before: {peer:.2f} s, {memory:.0f} MB; {peer / ours:.1f} times as long; {same} output")
+                print(f"the baseline's score: {peer:.1f} s, {peer / ours:.1f} times as long; {same} output")
+    if options.write:
+        section = "\n".join([*table, "", figures.machine(["pyarrow", "msgspec"])])
+        figures.write(ROOT / "docs" / "data-files.md", {"speed": section})
 
 
 if __name__ == "__main__":

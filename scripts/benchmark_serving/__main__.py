@@ -3,7 +3,7 @@
     python -m scripts.benchmark_serving [CORPUS] [--part NAME]... [--only MODEL]... [--baseline CHECKOUT] [--write]
 
 Needs the extra `benchmark`. `--write` puts the figures of the parts that ran, and the chart, into
-docs/serving-speed.md.
+docs/serving-speed.md. The times of each model of the corpus, and those of the baseline, are only printed.
 """
 
 import argparse

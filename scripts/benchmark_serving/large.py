@@ -37,6 +37,14 @@ def environment(package, checkout):
     return os.environ | {"PYTHONPATH": str(checkout), "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
 
 
+def converted(saved, checkout, number):
+    """Each version opens a package of its own making."""
+    package = saved.with_name(f"{saved.name}-package{number}")
+    command = [sys.executable, "-m", "tf2rank", "convert", saved, "-o", package]
+    subprocess.run(command, env=environment(package, checkout), cwd=checkout, check=True, capture_output=True)
+    return package
+
+
 def measure(script, package, checkout):
     """The score and the seconds that the script prints."""
     command = [sys.executable, "-c", script, package]

@@ -143,23 +143,25 @@ def sizes(setting):
     words = large.FIRST_SCORE.format(documents="dict(word=['word77'])")
     rows = []
     for title, save, script, runs in [
-        ("One document of 250 string and 250 number columns", large.save_wide, large.ONE_WIDE_DOCUMENT, 2),
+        ("One document of 250 string and 250 number columns", large.save_wide, large.ONE_WIDE_DOCUMENT, 3),
         (
             "Process start to first score, 1,000 trees",
             lambda folder: large.save_trees(folder, setting.forest),
             trees,
-            5,
+            9,
         ),
-        ("Process start to first score, a million words", large.save_words, words, 3),
+        ("Process start to first score, a million words", large.save_words, words, 5),
     ]:
-        saved, folder = setting.scratch / f"saved{len(rows)}", setting.scratch / f"package{len(rows)}"
+        saved = setting.scratch / f"saved{len(rows)}"
         save(saved)
-        tf2rank.convert(saved).save(folder)
-        found = np.array([[large.measure(script, folder, checkout) for checkout in checkouts] for _ in range(runs)])
+        packages = [(large.converted(saved, checkout, number), checkout) for number, checkout in enumerate(checkouts)]
+        found = np.array([[large.measure(script, *own) for own in packages] for _ in range(runs)])
         require_agreement(title, found[0, :1, 0], found[0, -1:, 0])
         ours, *earlier = np.median(found[..., 1], axis=0) * 1000
-        rows.append([title, figure(ours), *(cell for ms in earlier for cell in (figure(ms), f"**{ms / ours:.1f}**"))])
-    return Section(table(["", "CPU time, ms", *["Baseline, ms", "Times"] * bool(setting.baseline)], rows))
+        rows.append([title, figure(ours)])
+        for ms in earlier:
+            print(f"{title}: the baseline takes {figure(ms)} ms, {ms / ours:.2f} times as long", flush=True)
+    return Section(table(["", "CPU time, ms"], rows))
 
 
 def corpus(setting):
@@ -176,10 +178,11 @@ def corpus(setting):
             left_out.append(f"`{name}`")
             continue
         times = [_beside_tensorflow(case, model, tensorflow, count) for count in DOCUMENTS]
-        cells = [f"{figure(ours)} (**{theirs / ours:.1f}**)" for ours, theirs in times]
+        cells = [f"{figure(ours)} (**{theirs / ours:.2f}**)" for ours, theirs in times]
         has_strings = any(values.dtype == object for values in case.inputs.values())
         (with_strings if has_strings else numeric)[name] = [theirs / ours for ours, theirs in times]
-        rows += [[f"`{name}`", *cells]] * has_strings
+        if has_strings and min(with_strings[name]) < 2:
+            rows.append([f"`{name}`", *cells])
         print(name, *cells, file=sys.stderr, flush=True)
 
     groups = {"with strings or records": with_strings, "of numbers alone": numeric}
@@ -191,18 +194,12 @@ def corpus(setting):
         for title, ratios in groups.items()
         if ratios
     ]
-    behind = [
-        f"`{name}` {ratio:.2f} at {count:,}"
-        for name, ratios in with_strings.items()
-        for count, ratio in zip(DOCUMENTS, ratios, strict=True)
-        if ratio < 2
-    ]
     counts = ["1 row", "100 rows", "1,000 rows"]
     lines = [
         table(["Times as fast: median (least)", *counts], summary),
-        f"With strings or records, less than twice as fast (by number of rows): {'; '.join(behind) or 'none'}.",
         *([f"This TensorFlow cannot run {', '.join(left_out)}."] if left_out else []),
-        table(["With strings or records: µs (times as fast)", *counts], rows),
+        f"Those with strings or records are twice as fast or more at each size{', but for these:' if rows else '.'}",
+        *([table(["µs (times as fast)", *counts], rows)] if rows else []),
     ]
     return Section("\n\n".join(lines))
 
