@@ -78,9 +78,8 @@ class Lowering:
         self.checks: dict[str, Node] = {}
         self.limits: dict[str, Limit] = {}
         self.encoder = Encoder()
-        self._with_program = Encoder(self.lower)
-        self._with_program.domains, self.first_row_features = self.encoder.domains, self.encoder.first_row_features
-        self._with_program.first_row_features = self.first_row_features
+        self._with_program = self.encoder.with_program(self.lower)
+        self.first_row_features = self.encoder.first_row_features
         self.roots: list[Node] = []
         self._done: dict[Hashable, Node] = {}
         self._padding_differs: list[Node] | None = None  # while the other meaning of each `Ambiguous` is lowered

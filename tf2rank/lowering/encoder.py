@@ -74,12 +74,18 @@ class _Impossible(Exception):
 
 
 class Encoder:
-    def __init__(self, in_vespa: Callable[[Node, Bindings], Task[Node] | Node] | None = None) -> None:
-        """With `in_vespa`, what the encoder cannot compute for a row is left to the Program."""
-        self._in_vespa = in_vespa
+    def __init__(self) -> None:
+        self._in_vespa: Callable[[Node, Bindings], Task[Node] | Node] | None = None
         self._done: dict[Hashable, Encoded | None] = {}
         self.domains: dict[Hashable, Domain] = {}
         self.first_row_features: set[Step] = set()
+        self._for_operands = self  # of steps that only an encoder can do
+
+    def with_program(self, in_vespa: Callable[[Node, Bindings], Task[Node] | Node]) -> "Encoder":
+        """One for the same lists, which leaves to the Program what it cannot compute for a row."""
+        self._for_operands = other = Encoder()
+        other._in_vespa, other.domains, other.first_row_features = in_vespa, self.domains, self.first_row_features
+        return other
 
     def value(self, node: Node, dtype: str, bindings: Bindings, by_program: bool = True) -> Task[Encoded | None]:
         """None if the encoder cannot compute it. Without `by_program`, the last step at least must be its own."""
@@ -284,15 +290,15 @@ class Encoder:
         return Encoded(steps.make("append", *(part.step for part in parts)), node.type.indexed)
 
     def _transformed(self, node: Transform, bindings: Bindings, gives: str = "values") -> Task[Encoded]:
-        example, owner = node.example, _innermost(bindings)
+        example, owner, encoder = node.example, _innermost(bindings), self._for_operands
         operands = []
         for operand, like in zip(node.operands, example.operands, strict=True):
             if like.is_list:
-                operands.append((yield from self.sequence(operand, bindings)).step)
+                operands.append((yield from encoder.sequence(operand, bindings)).step)
                 if owner:
                     operands.append(listed((yield from self._need(length(operand), "int64", bindings)), owner).step)
             else:
-                found = in_dims((yield from self._need(operand, like.dtype, bindings)), operand.type.indexed)
+                found = in_dims((yield from encoder._need(operand, like.dtype, bindings)), operand.type.indexed)
                 operands.append(listed(found, owner).step)
         if owner is None:
             return Encoded(steps.make(example.op, *operands, **example.options), node.dims)
