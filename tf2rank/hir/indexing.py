@@ -31,7 +31,7 @@ def pick(tensor: Node, dim: str, position: Node, dtype: str, scope: Scope | None
     if dim not in tensor.type.names:
         return tensor
     scope = scope or scope_of()
-    if reads_batch(tensor) and position.type.dimensions and dim not in position.type.names:
+    if reads_batch(tensor) and not position.side and position.type.dimensions and dim not in position.type.names:
         name, size = next(iter(position.type.indexed.items()))  # cell by cell, so that rows can be told apart
         var = Var(size)
         part, place = pick(tensor, name, var, dtype, scope), pick(position, name, var, "int64", scope)
