@@ -193,12 +193,16 @@ def applied(old: Apply, operands: Sequence[Node], scope: Scope) -> Node:
     return node_of(form) if is_position or isinstance(form, int) else node
 
 
+# What comparing a 0 or 1 with 0 says of it: with the 0 on the right, and on the left.
+_OF_ZERO = {"greater": (True, None), "less": (None, True), "equal": (False, False), "not_equal": (True, True)}
+
+
 def _tested(node: Apply, scope: Scope) -> Node:
     is_compound = node.op not in scalars.TESTS
-    if node.op == "greater" and linear(node.operands[1]) == 0:  # a test that was counted is tested again
-        counted = sizes.only_atom(linear(node.operands[0]))
-        if isinstance(counted, Apply) and counted.dtype == "bool" and counted.type is node.type:
-            return counted
+    if node.op in _OF_ZERO and 0 in (forms := list(map(linear, node.operands))):  # a counted test is tested again
+        counted, truth = sizes.only_atom(forms[0] + forms[1]), _OF_ZERO[node.op][forms[0] == 0]
+        if truth is not None and isinstance(counted, Apply) and counted.dtype == "bool" and counted.type is node.type:
+            return counted if truth else scalars.negated(counted)
     if (not is_compound or scope.facts) and (truth := scope.decide(node)) is not None:
         return Number(truth)
     if node.op == "logical_and" and reads_batch(node) and node.type.is_scalar:

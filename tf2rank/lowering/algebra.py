@@ -35,7 +35,7 @@ from tf2rank.hir.nodes import (
     loop_names,
 )
 from tf2rank.hir.refusal import Problem, Refusal
-from tf2rank.hir.rewriting import simplify, tidied
+from tf2rank.hir.rewriting import looked_up, simplify, tidied
 from tf2rank.hir.sizes import linear, node_of
 from tf2rank.hir.wrapping import unwrapped_limits
 from tf2rank.ir import build
@@ -174,6 +174,10 @@ class Lowering:
                 return (yield from self._sliced(node, place, bindings))
             case Apply():
                 return (yield from self._applied(node, bindings))
+            case Lookup((Apply("select", (test, id_, Number() as fill)),)) if _is_single_item(id_):
+                rows = [looked_up(node, [each]) for each in (id_, fill)]  # so that all positions share one field
+                chosen: Node = yield self.lower(scalars.select(test, rows[0], rows[1], node.dtype), bindings)
+                return chosen
             case Lookup((ids,), table):
                 return (yield from self.rows(ids, (yield from self.encoded(ids, "int64", bindings)), table, bindings))
             case Item((Fold() | Sorted() as sequence, position)) if not (
@@ -376,6 +380,12 @@ def _marked(task: Task[Node], origin: str) -> Task[Node]:
         answer = yield needed
 
 
+def _is_single_item(node: Node) -> bool:
+    """Whether it reads a list at one position, as each step of a recurrent layer does."""
+    place = place_of(node)
+    return place is not None and isinstance(place.position, Number) and not loop_names(node)
+
+
 def _exceeds_doubles(node: Node, dtype: str) -> bool:
     return dtype == "string" or (dtype.endswith("int64") and not interval(node).fits_doubles)
 
@@ -395,6 +405,7 @@ def _is_for_encoder(node: Apply, step: Step) -> bool:
     if node.op == "select" or (node.op == "cast" and large):
         # What needs a field of its own anyway, as a padded list does, may as well be fed finished.
         is_padded = step.op == "to_fixed" or any(operand.op == "gather" for operand in step.operands[1:])
+        is_padded = is_padded and not any(map(_is_single_item, node.operands[1:]))
         return is_padded or any(map(_needs_a_field, steps_below([step])))
     return node.dtype == "bool" and large == 2
 

@@ -68,7 +68,7 @@ def rename_after_layer(node: Reduce, context: Context) -> Node | None:
 @SINK.on(Rename)
 def rename_into_operands(node: Rename, context: Context) -> Node | None:
     [operand] = node.operands
-    return None if isinstance(operand, Rename) else _renamed(operand, node.names, context)
+    return None if isinstance(operand, Rename | Generate) else _renamed(operand, node.names, context)
 
 
 def _renamed(node: Node, names: Mapping[str, str], context: Context, depth: int = _MAX_SINKING) -> Node | None:
