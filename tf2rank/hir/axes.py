@@ -12,8 +12,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
 
-from tf2rank.hir import folds, scalars, sizes
+from tf2rank.hir import folds, items, scalars, sizes  # noqa: F401 (items has the simplifier's rule for Item)
 from tf2rank.hir.memo import Memo
+from tf2rank.hir.monoids import COUNTING, guarded, nothing
 from tf2rank.hir.nodes import EXAMPLE, EXAMPLE_COUNT, ROW, ROW_COUNT, Fold, Monoid, Single, Var
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.rewriting import Values, choose, simplify
@@ -87,7 +88,7 @@ def nest_of(length: Length) -> Axis | None:
         var = inner.var if inner.var is EXAMPLE else Var(inner.var.limit)
         parts.append(Loop(var, inner.operands[0]))
         count = simplify(inner.operands[1], inside(parts), {inner.var: var})
-    conditions, term = folds.guarded(folds.COUNTING, count)
+    conditions, term = guarded(COUNTING, count)
     nest: Axis = (*parts, *[Filter(scalars.all_of(*conditions))] * bool(conditions))
     if not inside(nest).proves(linear(term)):
         return None
@@ -104,7 +105,7 @@ def length_of(axis: Axis) -> Length:
     if is_plain(axis):
         return sizes.product(part.length for part in axis)
     if axis not in _lengths():
-        _lengths()[axis] = linear(folded(folds.COUNTING, axis, scalars.ONE))
+        _lengths()[axis] = linear(folded(COUNTING, axis, scalars.ONE))
     return _lengths()[axis]
 
 
@@ -197,7 +198,7 @@ def folded(monoid: Monoid, parts: Sequence[Part], body: Node, scope: Scope | Non
     body = simplify(body, scopes[-1])
     for part, outer in zip(reversed(parts), reversed(scopes[:-1]), strict=True):
         if isinstance(part, Filter):
-            body = choose(part.condition, body, folds.nothing(monoid), monoid.dtype, outer)
+            body = choose(part.condition, body, nothing(monoid), monoid.dtype, outer)
         else:
             body = folds.fold(
                 monoid, part.var if isinstance(part, Loop) else Var(part.length), node_in(part), body, outer
@@ -221,5 +222,5 @@ def address_of(parts: Sequence[Part]) -> Node:
     for number, part in enumerate(parts):
         if isinstance(part, Loop):
             earlier = (Loop(part.var, part.var), *parts[number + 1 :])
-            total = total + linear(folded(folds.COUNTING, earlier, scalars.ONE, inside(parts[: number + 1])))
+            total = total + linear(folded(COUNTING, earlier, scalars.ONE, inside(parts[: number + 1])))
     return node_of(total)

@@ -1,4 +1,4 @@
-"""Reductions over loops, and items of the sequences that loops make.
+"""Reductions over loops, and the lengths of the sequences that loops make.
 
 The rules here are what keeps rows apart. A position in the flattened batch is taken apart into a row and an offset, a
 fold that only one turn adds to is that turn, and a fold over a padded list ends with the row's own items if the padding
@@ -9,10 +9,11 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 
 from tf2rank.hir import indexing, scalars, sizes
-from tf2rank.hir.dtypes import FLOATS, INTEGERS, limits_of
+from tf2rank.hir.dtypes import INTEGERS
 from tf2rank.hir.integer_ops import ORDERINGS
 from tf2rank.hir.intervals import interval
-from tf2rank.hir.memo import Memo, forget_conclusions
+from tf2rank.hir.memo import Memo
+from tf2rank.hir.monoids import COUNTING, combined, end_of, guarded, is_nothing, nothing, solved
 from tf2rank.hir.nodes import (
     EXAMPLE,
     EXAMPLE_COUNT,
@@ -27,12 +28,8 @@ from tf2rank.hir.nodes import (
     Lookup,
     Monoid,
     OfRow,
-    Opaque,
-    Provided,
-    Representative,
     Single,
     Sorted,
-    Typed,
     Var,
     is_symbolic,
     loop_names,
@@ -42,73 +39,12 @@ from tf2rank.hir.padding import has_pole, usual_value
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.rewriting import choose, quotient_and_remainder, rebuild, rule, simplify, tidied
 from tf2rank.hir.sizes import Length, linear, node_of
-from tf2rank.ir.nodes import Call, Cast, Node, Number, Rename
+from tf2rank.ir.nodes import Call, Node, Number
 from tf2rank.ir.walk import postorder, rebuilt
 
-COUNTING = Monoid("sum", "int64")
-OUTSIDE_OWN_ROW = "it reads a position outside the row's own values, which in a batch is another row's"
-
-_MOST_UNROLLED, _MOST_PEELED, _DEEPEST_POOLING = 16, 2, 8
-_is_last_resort: Memo[None, None] = Memo()
+_MOST_UNROLLED, _MOST_PEELED = 16, 2
 _lengths: Memo[Node, Node] = Memo(depends_on_assumptions=True)
 _folds: Memo[Hashable, Node] = Memo(depends_on_assumptions=True)
-_EXACT = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-
-
-def neutral(aggregator: str, dtype: str) -> float:
-    """What TensorFlow gives when there is nothing to reduce."""
-    if aggregator in ("max", "min"):
-        return limits_of(dtype)[aggregator == "min"]
-    return {"sum": 0, "prod": 1, "avg": math.nan if dtype in FLOATS else 0}[aggregator]
-
-
-def nothing(monoid: Monoid) -> Node:
-    return scalars.constant(scalars.array_of(neutral(monoid.name, monoid.dtype), monoid.dtype), [], monoid.dtype)
-
-
-def _is_nothing(monoid: Monoid, node: Node) -> bool:
-    cells = scalars.cells_of(node, monoid.dtype)
-    return cells is not None and bool((cells == neutral(monoid.name, monoid.dtype)).all())
-
-
-def combined(monoid: Monoid, left: Node, right: Node, scope: Scope) -> Node:
-    if _is_nothing(monoid, left) or _is_nothing(monoid, right):
-        return right if _is_nothing(monoid, left) else left
-    name, dtype = monoid.name, monoid.dtype
-    if dtype in FLOATS:
-        node = Call({"sum": "+", "prod": "*"}.get(name, name), left, right)
-        is_nan = scalars.apply("not_equal", [right, right], [dtype] * 2, "bool")
-        return scalars.select(is_nan, right, tidied(node), dtype) if monoid.keeps_nan else tidied(node)
-    op = {"max": "logical_or", "min": "logical_and"}[name] if dtype == "bool" else _EXACT[name]
-    return rebuild(Apply(op, [left, right], [dtype] * 2, dtype, {}), [left, right], scope)
-
-
-def guarded(monoid: Monoid, body: Node) -> tuple[list[Node], Node]:
-    """The conditions without which a body adds nothing, and what it adds with them."""
-    conditions: list[Node] = []
-    while True:
-        match body:
-            case Apply("select", (test, then, otherwise)) if test.type.is_scalar and _is_nothing(monoid, otherwise):
-                conditions, body = conditions + scalars.conjuncts(test), then
-            case Apply("select", (test, then, otherwise)) if test.type.is_scalar and _is_nothing(monoid, then):
-                conditions, body = [*conditions, scalars.negated(test)], otherwise
-            case Typed(dtype="bool") if monoid.name in ("max", "sum") and body.type.is_scalar:
-                return conditions + scalars.conjuncts(body), scalars.ONE
-            case Apply("cast", (test,)) if monoid.name == "sum" and body.dtypes == ("bool",) and test.type.is_scalar:
-                return conditions + scalars.conjuncts(test), scalars.ONE
-            case _:
-                return conditions, body
-
-
-def solved(var: Var, conditions: Sequence[Node]) -> Node | None:
-    """The one value of the variable for which the conditions can hold, if one of them tells it."""
-    for condition in conditions:
-        if isinstance(condition, Apply) and condition.op == "equal" and condition.dtypes[0] in INTEGERS:
-            gap = linear(condition.operands[0]) - linear(condition.operands[1])
-            for value in (linear(var) - gap, linear(var) + gap):
-                if not var.is_in(node := node_of(value)):
-                    return node
-    return None
 
 
 def fold(monoid: Monoid, var: Var, count: Node, body: Node, scope: Scope | None = None) -> Node:
@@ -133,7 +69,7 @@ def _folded(node: Fold, operands: Sequence[Node], scope: Scope) -> Node:
         return _folded(node := node.with_body(other, count, simplify(body, None, {var: other})), node.operands, scope)
     if monoid.name == "concat" or monoid.distinct:
         return node
-    if _is_nothing(monoid, body) or scope.proves(-size):
+    if is_nothing(monoid, body) or scope.proves(-size):
         return nothing(monoid)
 
     if is_symbolic(body) and indexing.lists_counts(body):  # such as the indices of a sparse tensor
@@ -227,14 +163,6 @@ def _factored(form: Length, var: Var) -> Iterator[tuple[Length, Length]]:
         yield sizes.polynomial({constant: factor}), sizes.polynomial({varying: 1})
 
 
-def end_of(var: Var, test: Node | None) -> Node | None:
-    """If the test is that the variable is below a limit: that limit."""
-    if not isinstance(test, Apply) or test.op not in ORDERINGS or test.dtypes[0] in FLOATS or test.type.dimensions:
-        return None
-    ends = [node_of(fact + linear(var) + 1) for fact in scope_of().assuming(test).facts]
-    return ends[0] if ends and not var.is_in(ends[0]) else None
-
-
 def _turns(node: Binder) -> list[Node]:
     """The nodes of the body that differ from turn to turn."""
     return postorder([node.operands[1]], skip=lambda other: not node.var.is_in(other))
@@ -252,7 +180,7 @@ def _by_own_loops(node: Fold, scope: Scope) -> Node | None:
         ignores_order = isinstance(sequence, Sorted) and [user for user in turns if var in user.operands] == [each]
         if ignores_order and scope.proves_equal(linear(count), linear(length(sequence))):
             return fold(monoid, var, count, _replaced(body, turns, each, Item(sequence.operands[0], var)), scope)
-        if isinstance(sequence, Fold) and (found := _located(sequence, linear(count), scope, slack=1)):
+        if isinstance(sequence, Fold) and (found := located(sequence, linear(count), scope, slack=1)):
             last, rest = found
             if not scope.proves(linear(sequence.operands[0]) - last):
                 continue
@@ -260,7 +188,7 @@ def _by_own_loops(node: Fold, scope: Scope) -> Node | None:
 
             def part(turn: Node, size: Node, within: Scope, sequence: Fold = sequence) -> Node:
                 inner = Var()
-                address = node_of(_start(sequence, turn, within) + linear(inner))
+                address = node_of(items_before(sequence, turn, within) + linear(inner))
                 return fold(monoid, inner, size, simplify(body, within.within(inner, size), {var: address}), within)
 
             each_scope = scope.within(outer, node_of(last))
@@ -335,14 +263,14 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
     monoid, var, (count, body) = node.monoid, node.var, node.operands
     beyond = scope.within(var, count).knowing(linear(var) - linear(own))
     padding = simplify(body, beyond)
-    if _is_nothing(monoid, padding):
+    if is_nothing(monoid, padding):
         inner = Var() if var is EXAMPLE else var
         return fold(monoid, inner, own, simplify(body, scope.within(inner, own), {var: inner}), scope)
     usual = usual_value(padding)
     if usual is None or var is EXAMPLE or (not usual.is_exact and has_pole(padding, var)):
         return None
     term = simplify(body, scope.within(var, own))
-    if _is_nothing(monoid, usual.node):
+    if is_nothing(monoid, usual.node):
         if usual.is_exact:
             return fold(monoid, var, own, term, scope)
     elif monoid.name in ("max", "min"):
@@ -368,37 +296,6 @@ def _has_one_hot(term: Node) -> bool:
     """Weighted one-hot rows have a 0 in each place but one."""
     factors = term.operands if isinstance(term, Call) and term.function == "*" else ()
     return any(isinstance(each, Lookup) and each.table.cells is None for each in postorder(factors))
-
-
-def unless_empty(node: Node, scope: Scope) -> Node:
-    """Simplifies a select on whether a list is empty. Libraries fill such a list, pool it, and clear the result."""
-    if not isinstance(node, Apply) or node.op != "select" or not node.operands[0].type.is_scalar:
-        return node
-    condition = node.operands[0]
-    atoms = [atom for operand in condition.operands for atom in sizes.atoms_of(linear(operand))]
-    if getattr(condition, "op", "") not in scalars.TESTS or not all(isinstance(a, Count | Fold) for a in atoms):
-        return node
-
-    def near(root: Node, within: Scope, depth: int = _DEEPEST_POOLING) -> Node:
-        if isinstance(root, Fold) and root.monoid.name == "sum":
-            ones = scalars.select(scalars.all_of(*guarded(root.monoid, root.operands[1])[0]), scalars.ONE, scalars.ZERO)
-            return scalars.ZERO if within.proves(-linear(fold(COUNTING, root.var, root.operands[0], ones))) else root
-        if not depth or not isinstance(root, Apply | Call | Cast | Rename) or reads_batch(root):
-            return root
-        return rebuild(root, [near(operand, within, depth - 1) for operand in root.operands], within)
-
-    scopes = [scope.assuming(condition, truth) for truth in (True, False)]
-    then, otherwise = (near(branch, within) for branch, within in zip(node.operands[1:], scopes, strict=True))
-    if isinstance(then, Number) and not then.value:
-        usual = usual_value(emptied := near(otherwise, scopes[0]))
-        if usual and usual.is_zero and usual.is_exact and not _reads_floats(emptied):
-            return otherwise
-    return choose(condition, then, otherwise, node.dtype, scope)
-
-
-def _reads_floats(root: Node) -> bool:
-    """Such a factor may be NaN or infinite just where a list is empty, as a missing average is."""
-    return any(isinstance(node, OfRow) and node.dtype in FLOATS for node in postorder([root]))
 
 
 def alone(node: Node) -> Node | None:
@@ -436,12 +333,12 @@ def _length(sequence: Node) -> Node:
     return Count(sequence)
 
 
-def _start(sequence: Fold, turn: Node, scope: Scope) -> Length:
+def items_before(sequence: Fold, turn: Node, scope: Scope) -> Length:
     """How many items the turns before this one have made."""
     return linear(fold(COUNTING, sequence.var, turn, length(sequence.operands[1]), scope))
 
 
-def _located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> tuple[Length, Length] | None:
+def located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> tuple[Length, Length] | None:
     """The turn that makes the item at this position, and the offset among that turn's items."""
     var, size = sequence.var, length(sequence.operands[1])
     if not var.is_in(size):
@@ -453,7 +350,7 @@ def _located(sequence: Fold, position: Length, scope: Scope, slack: int = 0) -> 
     turns = [each.operands[0] for each in atoms if isinstance(each, Fold) and each.monoid.name == "sum"]
     before = [node_of(linear(turn) - 1) for turn in turns if loop_names(turn) and not isinstance(turn, Var)]
     for turn in dict.fromkeys([*turns, *(each for each in atoms if isinstance(each, Var)), scalars.ZERO, *before]):
-        offset = position - _start(sequence, turn, scope)
+        offset = position - items_before(sequence, turn, scope)
         if (slack and offset == 0) or _is_within(simplify(inner, scope, {var: turn}), offset, scope, slack):
             return linear(turn), offset
     return None
@@ -472,65 +369,5 @@ def _is_within(sequence: Node, position: Length, scope: Scope, slack: int) -> bo
         return True
     if not isinstance(sequence, Fold) or isinstance(length(sequence.operands[1]), Number):
         return False
-    found = _located(sequence, position, scope, slack)
+    found = located(sequence, position, scope, slack)
     return found is not None and scope.proves_below(found[0], linear(sequence.operands[0]) + (slack and found[1] == 0))
-
-
-def item(sequence: Node, position: Node, scope: Scope | None = None) -> Node:
-    """Both are simplified already."""
-    scope = scope or scope_of()
-    if isinstance(sequence, Single):
-        return sequence.operands[1]
-    if not isinstance(sequence, Fold):
-        return Item(sequence, position)
-    var, inner = sequence.var, sequence.operands[1]
-    if not any(each.is_in(_innermost(sequence)) for each in _variables(sequence)):
-        return _innermost(sequence)
-    if isinstance(position, Representative):
-        found = item(sequence, position.operands[0], scope.assuming(position.operands[1]))
-        is_own = any(isinstance(each, Opaque) for each in postorder([length(sequence)])) and not isinstance(
-            found, Provided
-        )
-        return (
-            found
-            if is_own and not (isinstance(found, Item) and found.operands[0] is sequence)
-            else Item(sequence, position)
-        )
-    if place := _located(sequence, linear(position), scope):
-        return item(simplify(inner, scope, {var: node_of(place[0])}), node_of(place[1]), scope)
-    if var is ROW and _is_last_resort():
-        offset, size = node_of(linear(position) - _start(sequence, ROW, scope)), length(inner)
-        holds = simplify(scalars.is_below(offset, size), scope)
-        if not reads_batch(offset) and not isinstance(holds, Number):
-            if reads_batch(size):  # within a padded row, only its own items are sure to be there
-                holds = scalars.is_below(offset, alone(size) or scalars.ZERO)
-            value = item(inner, offset, scope.assuming(holds))
-            return Provided(value, holds, f"node {sequence.origin!r}: {OUTSIDE_OWN_ROW}", sequence.dtype)
-    return Item(sequence, position)
-
-
-def within_own_rows(node: Node, scope: Scope) -> Node:
-    """The last resort for a read from the flattened batch that no condition keeps within its row: a check does."""
-    if not reads_batch(node := simplify(node, scope)):
-        return node
-    forget_conclusions()
-    _is_last_resort()[None] = None
-    try:
-        return simplify(node, scope_of(scope.facts))
-    finally:
-        _is_last_resort().clear()
-        forget_conclusions()
-
-
-def _variables(sequence: Node) -> list[Var]:
-    return [sequence.var, *_variables(sequence.operands[1])] if isinstance(sequence, Fold) else []
-
-
-def _innermost(sequence: Node) -> Node:
-    return _innermost(sequence.operands[1]) if isinstance(sequence, Fold) else sequence.operands[1]
-
-
-@rule(Item)
-def _item(node: Item, operands: Sequence[Node], scope: Scope) -> Node:
-    found = item(operands[0], operands[1], scope)
-    return node if isinstance(found, Item) and found.operands == node.operands else found

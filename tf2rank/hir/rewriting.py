@@ -153,7 +153,10 @@ def tidied(node: Node) -> Node:
         for number, other in (node.operands, node.operands[::-1]):
             if isinstance(number, Number) and number.value == (node.function == "*"):
                 return other
-    match node:  # a running total over the batch, less that at the row's start
+    match node:
+        case Call("/", (dividend, Number(1))):
+            return dividend
+        # A running total over the batch, less that at the row's start.
         case Call("-", (Call("+", (start, rest)), other)) if reads_batch(other) and linear(start) == linear(other):
             return rest
     return Number(interval(node).low) if scalars.is_noisy_point(node) else node
@@ -258,6 +261,10 @@ def _selected(node: Apply, scope: Scope) -> Node:
     condition, then, otherwise = node.operands
     if scope.facts and (truth := scope.decide(condition)) is not None:
         return then if truth else otherwise
+    match then, otherwise:  # a safe lookup of one id: a negative one has a row of zeros anyway
+        case Number(0), Lookup((Apply("select", (test, ids, _)),)) if linear(test) == 1 - linear(condition):
+            if loop_names(ids) and scope.assuming(condition).proves(-1 - linear(ids)):
+                return rebuild(otherwise, [ids], scope)
     is_count = node.dtype in ("int32", "int64") and interval(node).is_count
     if condition.type.dimensions or not (is_count or reads_batch(node)):
         return node

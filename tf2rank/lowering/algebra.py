@@ -8,8 +8,9 @@ from tf2rank.encoding.steps.kinds import KINDS
 from tf2rank.hir import scalars
 from tf2rank.hir.axes import Filter, Loop, address_of, folded, sequence_of
 from tf2rank.hir.dtypes import cell_of
-from tf2rank.hir.folds import COUNTING, length
+from tf2rank.hir.folds import length
 from tf2rank.hir.intervals import before_wrapping, interval
+from tf2rank.hir.monoids import COUNTING
 from tf2rank.hir.nodes import (
     AMBIGUOUS,
     Ambiguous,
@@ -45,7 +46,8 @@ from tf2rank.ir.types import tensor_type
 from tf2rank.ir.walk import postorder
 from tf2rank.lowering import cross_hash, labels, operations
 from tf2rank.lowering.causes import DEPENDS_ON_LIST, Unlowerable
-from tf2rank.lowering.encoder import Encoded, Encoder, listed, side_of
+from tf2rank.lowering.encoded import Encoded, listed, side_of
+from tf2rank.lowering.encoder import Encoder
 from tf2rank.lowering.fields import Fields
 from tf2rank.lowering.loops import Folding
 from tf2rank.lowering.pooled_ids import with_one_bag

@@ -18,8 +18,8 @@ from tf2rank.hir.builders.broadcasting import axes_for
 from tf2rank.hir.builders.layout import as_computed, full, in_order, settled
 from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.dtypes import EXACT_LIMIT, FLOATS
-from tf2rank.hir.folds import within_own_rows
 from tf2rank.hir.intervals import interval
+from tf2rank.hir.items import within_own_rows
 from tf2rank.hir.nodes import AMBIGUOUS, ROW, ROW_COUNT, loop_names, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal
@@ -46,7 +46,8 @@ from tf2rank.ir.program import Limit, Program
 from tf2rank.ir.walk import inputs_of, substitute, users
 from tf2rank.lowering.algebra import Lowering
 from tf2rank.lowering.causes import Unlowerable, causes_in
-from tf2rank.lowering.encoder import COMPUTED, in_dims
+from tf2rank.lowering.encoded import in_dims
+from tf2rank.lowering.encoder import COMPUTED
 
 
 class Check(NamedTuple):

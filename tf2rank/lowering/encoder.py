@@ -4,7 +4,7 @@ Within loops, a value is a list with an item for each turn. A loop of a fixed le
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,10 @@ import numpy as np
 from tf2rank.encoding import steps
 from tf2rank.encoding.interface import Step
 from tf2rank.encoding.steps.kinds import KINDS
-from tf2rank.evaluator import evaluate_tensor
 from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS, cell_of, numpy_dtype
-from tf2rank.hir.folds import length, neutral
+from tf2rank.hir.folds import length
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.nodes import (
     Apply,
     Count,
@@ -36,9 +36,22 @@ from tf2rank.hir.rewriting import calculate, simplify, tidied
 from tf2rank.hir.scalars import constant_step
 from tf2rank.hir.sizes import linear, only_atom
 from tf2rank.ir import build
-from tf2rank.ir.nodes import Call, Cast, Concat, Constant, Create, Generate, Node, Number, Rename, Side, Slice
-from tf2rank.ir.tensor import Array
+from tf2rank.ir.nodes import Call, Cast, Concat, Constant, Create, Generate, Node, Number, Rename, Slice
 from tf2rank.ir.walk import postorder
+from tf2rank.lowering.encoded import (
+    Encoded,
+    Impossible,
+    folded_step,
+    in_dims,
+    innermost,
+    listed,
+    picked,
+    pointwise,
+    positions_of,
+    taken,
+    turn_numbers,
+    whole_number,
+)
 from tf2rank.lowering.positions import lengths_in, place_of, upper_bound
 from tf2rank.lowering.spreading import (
     Binding,
@@ -59,18 +72,6 @@ from tf2rank.lowering.work import Task
 # A step that stands for the node in its options, which the Program computes: as a result, or ahead of the encoder.
 COMPUTED = "computed"
 _MOST_APPENDED = 16
-
-
-class Encoded(NamedTuple):
-    """The step's values are row-major over `dims`. In a domain it is a list, and in none one value for the row."""
-
-    step: Step
-    dims: dict[str, int]
-    domain: Domain | None = None
-
-
-class _Impossible(Exception):
-    """The encoder cannot compute it."""
 
 
 class Encoder:
@@ -95,9 +96,9 @@ class Encoder:
             bindings = needed_by(node, bindings)
             try:
                 if len({each.dim for each in bindings.values() if each.domain}) > 1:
-                    raise _Impossible
+                    raise Impossible
                 self._done[key] = yield from self._encoded(node, dtype, bindings)
-            except _Impossible:
+            except Impossible:
                 if not by_program:
                     return None
                 self._done[key] = yield from self._computed(node, dtype, bindings)
@@ -106,12 +107,12 @@ class Encoder:
             return found
         if {found.step.dtype, name} & FLOATS and found.step.dtype != "bool":  # Vespa's cells stand for any dtype
             return None
-        return found._replace(step=_step("cast", found.step, dtype=name))
+        return found._replace(step=folded_step("cast", found.step, dtype=name))
 
     def _need(self, node: Node, dtype: str, bindings: Bindings) -> Task[Encoded]:
         found: Encoded | None = yield self.value(node, dtype, bindings)
         if found is None:
-            raise _Impossible
+            raise Impossible
         return found
 
     def _computed(self, node: Node, dtype: str, bindings: Bindings) -> Task[Encoded | None]:
@@ -133,7 +134,7 @@ class Encoder:
             case Feature() if node.step.op in KINDS:
                 return Encoded(self._feature(node), node.dims)
             case Var():
-                return _positions(bindings[node.name])
+                return positions_of(bindings[node.name])
             case Unwrapped((value, _)):
                 return (yield from self._need(value, node.dtype, bindings))
             case Apply():
@@ -146,7 +147,7 @@ class Encoder:
                 return (yield from self._transformed(node, bindings))
             case Pick((tensor, positions), dim):
                 whole = yield from self._need(tensor, node.dtype, bindings)
-                return _picked(whole, dim, (yield from self._need(positions, "int64", bindings)))
+                return picked(whole, dim, (yield from self._need(positions, "int64", bindings)))
             case Stack(dim, var, (count, body)):
                 binding = indexed(var, count, node.type.indexed[dim], bindings)
                 found = yield from self._need(body, node.dtype, with_binding(bindings, binding))
@@ -168,7 +169,7 @@ class Encoder:
     def _applied(self, node: Apply, bindings: Bindings) -> Task[Encoded]:
         is_of_floats = node.dtypes[0] in FLOATS and (node.op in scalars.TESTS or node.op == "cast")
         if (node.op == "cast" and node.dtype in FLOATS) or (is_of_floats and not (bindings and node.dtype == "bool")):
-            raise _Impossible  # Vespa is fed those floats anyway
+            raise Impossible  # Vespa is fed those floats anyway
         if (fixed := (yield from self._padded(node, bindings))) is not None:
             return fixed
         if (place := place_of(node)) and not self.is_own_position(place.sequence, place.position, bindings):
@@ -211,12 +212,12 @@ class Encoder:
         binding = bindings.get(position.name) if isinstance(position, Var) else None
         if binding is None or binding.domain is None or linear(binding.count) != linear(length(sequence)):
             return False
-        return binding.domain.parent is _innermost(needed_by(sequence, bindings))
+        return binding.domain.parent is innermost(needed_by(sequence, bindings))
 
     def _at(self, node: Typed, bindings: Bindings) -> Task[Encoded]:
         place = place_of(node)
         if place is None:
-            raise _Impossible
+            raise Impossible
         sequence, position = place.sequence, place.position
         outer = needed_by(sequence, bindings)
         if any(each.size for each in outer.values()):
@@ -227,7 +228,7 @@ class Encoder:
         if not outer and (end := _end_of_list(found, sequence, position, bindings)):
             return end
         where = yield from self._need(position, "int64", bindings)
-        if (owner := _innermost(outer)) is not None:
+        if (owner := innermost(outer)) is not None:
             counts = listed((yield from self._need(length(sequence), "int64", outer)), owner)
             where = pointwise("add", counts._replace(step=steps.make("starts", counts.step)), where)
         return Encoded(steps.make("gather", found.step, where.step), where.dims | found.dims, where.domain)
@@ -244,7 +245,7 @@ class Encoder:
         """The task's result, or None."""
         try:
             return (yield from task)
-        except _Impossible:
+        except Impossible:
             return None
 
     def _sequence(self, node: Node, bindings: Bindings) -> Task[Encoded]:
@@ -254,7 +255,7 @@ class Encoder:
         if isinstance(node, Transform):
             return (yield from self._transformed(node, bindings))
         if not isinstance(node, Fold):
-            raise _Impossible
+            raise Impossible
         if not bindings and isinstance(node.operands[0], Number) and (whole := (yield from self._short_sequence(node))):
             return whole
         while isinstance(node, Fold):
@@ -290,7 +291,7 @@ class Encoder:
         return Encoded(steps.make("append", *(part.step for part in parts)), node.type.indexed)
 
     def _transformed(self, node: Transform, bindings: Bindings, gives: str = "values") -> Task[Encoded]:
-        example, owner, encoder = node.example, _innermost(bindings), self._for_operands
+        example, owner, encoder = node.example, innermost(bindings), self._for_operands
         operands = []
         for operand, like in zip(node.operands, example.operands, strict=True):
             if like.is_list:
@@ -303,7 +304,7 @@ class Encoder:
         if owner is None:
             return Encoded(steps.make(example.op, *operands, **example.options), node.dims)
         if len(node.operands) > 1:
-            raise _Impossible
+            raise Impossible
         return Encoded(steps.make("each", *operands, step=example.op, gives=gives, **example.options), node.dims, owner)
 
     def _count(self, sequence: Node, bindings: Bindings) -> Task[Encoded]:
@@ -320,7 +321,7 @@ class Encoder:
 
     def _loop(self, var: Var, count: Node, bindings: Bindings) -> Task[dict[str, Binding]]:
         """The bindings inside one more loop, which lies within all the others."""
-        parent = _innermost(bindings)
+        parent = innermost(bindings)
         dim = next((each.dim for each in bindings.values() if each.domain), "")
         domain = yield from self.domain(count, bindings, parent)
         return with_binding(bindings, Binding(var, count, dim, None, domain, domain))
@@ -342,7 +343,7 @@ class Encoder:
         else:
             counts = listed((yield from self._need(count, "int64", bindings)), parent)
             if counts.dims:
-                raise _Impossible
+                raise Impossible
             self.domains[key] = Domain(parent, counts.step, steps.make("range", counts.step), side)
         return self.domains[key]
 
@@ -351,29 +352,29 @@ class Encoder:
         nested: dict[str, Binding] = {}
         for each in bindings.values():
             nested = yield from self._loop(each.var, each.count, nested)
-        carrier = _innermost(nested)
+        carrier = innermost(nested)
         return {name: each._replace(dim=dim, carrier=carrier) for name, each in nested.items()}
 
     def _turn_by_turn(self, node: Typed, bindings: Bindings) -> Task[Encoded]:
         """Where the lists differ along a dimension, its cells are items for a while."""
         inner = {name: each for name, each in bindings.items() if each.domain}
-        outer, dims = _innermost(inner), {each.dim: each.size for each in bindings.values() if each.size}
+        outer, dims = innermost(inner), {each.dim: each.size for each in bindings.values() if each.size}
         for each in bindings.values():
             inner = (yield from self._loop(each.var, Number(each.size), inner)) if each.size else inner
         found, count = (
-            listed((yield from self._need(node, node.dtype, inner)), _innermost(inner)),
+            listed((yield from self._need(node, node.dtype, inner)), innermost(inner)),
             math.prod(dims.values()),
         )
         where = Encoded(constant_step(np.arange(count), "int64"), dims)
         if outer is not None:
-            where = pointwise("add", pointwise("multiply", _numbers(outer), _number(count)), where)
+            where = pointwise("add", pointwise("multiply", turn_numbers(outer), whole_number(count)), where)
         return Encoded(steps.make("gather", found.step, where.step), dims | found.dims, outer)
 
     def _moved(self, root: Node, dtype: str, bindings: Bindings) -> Task[Encoded]:
         """A node that only moves cells. Where they end up shows when it is run on their numbers."""
         order = _moves(root)
         if not order or (dtype in FLOATS and any(isinstance(node, Cast) for node in order)):
-            raise _Impossible
+            raise Impossible
         sources: list[Encoded] = []
         numbered: dict[Node, Node] = {}
         for node in order:
@@ -387,7 +388,7 @@ class Encoder:
                 numbered[leaf] = build.constant(numbers, list(dims), "double")
             operands = [numbered[each] if each in moved else each for each in operands_of(node)]
             numbered[node] = operands[0] if isinstance(node, Cast) else spread(node, operands)
-        return _taken(sources, numbered[root])
+        return taken(sources, numbered[root])
 
 
 def _moved_operands(node: Node) -> Sequence[Node]:
@@ -412,117 +413,8 @@ def _moves(root: Node) -> list[Node]:
     return [move.node for move in postorder([Move(root)], skip=lambda move: not _moved_operands(move.node))]
 
 
-def _taken(sources: list[Encoded], numbers: Node) -> Encoded:
-    """The values with these numbers, counted through all the sources."""
-    wanted, dims = evaluate_tensor(numbers).cells.ravel().astype(np.int64), numbers.type.indexed
-    starts = np.cumsum([0, *(source.step.width for source in sources)])
-    owner = np.searchsorted(starts, wanted, side="right") - 1
-    used, within = np.unique(owner).tolist(), wanted - starts[owner]
-    if any(sources[each].domain for each in used):  # lists cannot be put side by side
-        parts = [_take(sources[each], np.where(owner == each, within, 0), dims) for each in used]
-        for each, part in zip(used[1:], parts[1:], strict=True):
-            parts[0] = pointwise("select", Encoded(constant_step(owner == each, "bool"), dims), part, parts[0])
-        return parts[0]
-    new_starts = np.zeros(len(sources), np.int64)
-    new_starts[used] = np.cumsum([0, *(sources[each].step.width for each in used[:-1])])
-    step = sources[used[0]].step if len(used) == 1 else _step("concat", *(sources[each].step for each in used))
-    return _take(Encoded(step, {}), within + new_starts[owner], dims)
-
-
-def _take(value: Encoded, indices: Array, dims: Mapping[str, int]) -> Encoded:
-    is_all = np.array_equal(indices, np.arange(value.step.width))
-    return Encoded(value.step if is_all else _step("take", value.step, indices=indices), dict(dims), value.domain)
-
-
-def _cell_numbers(value: Encoded, dims: Mapping[str, int]) -> Array:
-    numbers = np.arange(value.step.width).reshape(tuple(value.dims.values()))
-    ordered = numbers.transpose([list(value.dims).index(name) for name in dims if name in value.dims])
-    return np.broadcast_to(ordered.reshape([value.dims.get(name, 1) for name in dims]), tuple(dims.values()))
-
-
-def in_dims(value: Encoded, dims: Mapping[str, int]) -> Encoded:
-    """Row-major over these dimensions, which include its own."""
-    return value if list(value.dims) == list(dims) else _take(value, _cell_numbers(value, dims).ravel(), dims)
-
-
-def _step(op: str, *operands: Step, **options: Any) -> Step:
-    step = steps.make(op, *operands, **options)
-    is_fixed = all(operand.op == "constant" for operand in operands)
-    return constant_step(steps.run(step, {}).values, step.dtype) if is_fixed else step
-
-
 def _step_dtype(dtype: str) -> str:
     return dtype if dtype in ("string", "float16") else numpy_dtype(dtype).name
-
-
-def _number(value: int) -> Encoded:
-    return Encoded(constant_step(value, "int64"), {})
-
-
-def _numbers(domain: Domain) -> Encoded:
-    """Each turn's number within its row."""
-    return Encoded(steps.make("range", steps.make("count", domain.items)), {}, domain)
-
-
-def _positions(binding: Binding) -> Encoded:
-    if binding.domain is None:
-        return Encoded(constant_step(np.arange(binding.size or 0), "int64"), {binding.dim: binding.size or 0})
-    return Encoded(steps.make("range", binding.domain.counts), {}, binding.domain)
-
-
-def _deepest(domains: Sequence[Domain | None]) -> Domain | None:
-    present = [domain for domain in domains if domain]
-    found = next((domain for domain in present if all(map(domain.within, present))), None)
-    if present and found is None:
-        raise _Impossible
-    return found
-
-
-def _innermost(bindings: Bindings) -> Domain | None:
-    return _deepest([binding.domain for binding in bindings.values()])
-
-
-def listed(value: Encoded, domain: Domain | None) -> Encoded:
-    """With an item for each turn of a domain within its own."""
-    if domain is None or value.domain is domain:
-        return value
-    if domain.parent is None:
-        first = _take(Encoded(domain.items, {}), np.zeros(1, np.int64), {}).step
-        return Encoded(
-            steps.make("select", steps.make("equal", first, first), value.step, value.step), value.dims, domain
-        )
-    return Encoded(steps.make("repeat", listed(value, domain.parent).step, domain.counts), value.dims, domain)
-
-
-def pointwise(op: str, *operands: Encoded, **options: Any) -> Encoded:
-    dims = {name: size for operand in operands for name, size in operand.dims.items()}
-    domain = _deepest([operand.domain for operand in operands])
-    given = [in_dims(each, dims) if each.dims else each for each in operands]
-    return Encoded(
-        _step(op, *((listed(each, domain) if each.domain else each).step for each in given), **options), dims, domain
-    )
-
-
-def _picked(value: Encoded, dim: str, positions: Encoded) -> Encoded:
-    if dim not in value.dims:
-        return value
-    dims = {name: size for name, size in value.dims.items() if name != dim} | positions.dims
-    cells = _cell_numbers(value, {dim: value.dims[dim]} | dims).reshape(value.dims[dim], -1)
-    stride = _number(int(cells[1, 0] - cells[0, 0]))
-    within = pointwise("minimum", pointwise("maximum", positions, _number(0)), _number(value.dims[dim] - 1))
-    if not value.domain and not positions.domain and positions.step.op != "constant":
-        within = positions  # the step keeps it in range
-    where = within if not dims or (cells.shape == (len(cells), positions.step.width) and not cells[0].any()) else None
-    where = where or pointwise(
-        "add", Encoded(constant_step(cells[0], "int64"), dims), pointwise("multiply", within, stride)
-    )
-    if where.step.op == "constant":
-        return _take(value, where.step.options["values"], where.dims)
-    if not value.domain and not positions.domain:
-        return Encoded(steps.make("pick", value.step, where.step), where.dims)
-    if value.domain:
-        where = pointwise("add", where, pointwise("multiply", _numbers(value.domain), _number(value.step.width)))
-    return where._replace(step=steps.make("gather", steps.make("to_list", value.step), where.step))
 
 
 def _end_of_list(items: Encoded, sequence: Node, position: Node, bindings: Bindings) -> Encoded | None:
@@ -543,7 +435,3 @@ def _end_of_list(items: Encoded, sequence: Node, position: Node, bindings: Bindi
 def _has_varying_lists(node: Node, bindings: Bindings) -> bool:
     subject = node.operands[0] if isinstance(node, Item) else node
     return any(each.size for each in needed_by(subject, bindings).values())
-
-
-def side_of(node: Node, value: Encoded) -> Side:
-    return joint_side([node.side, *([value.domain.side] if value.domain else [])])

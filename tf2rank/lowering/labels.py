@@ -12,7 +12,7 @@ from tf2rank.hir.refusal import Refusal
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Generate, If, Index, Merge, Node, Number, Parameter, Reduce, Side, Slice
 from tf2rank.ir.types import CellType, tensor_type
-from tf2rank.lowering.encoder import Encoded
+from tf2rank.lowering.encoded import Encoded
 from tf2rank.lowering.fields import Fields
 from tf2rank.lowering.label_tables import LabelTable
 from tf2rank.lowering.rows import MOST_SLICES, stacked

@@ -13,7 +13,7 @@ from tf2rank.encoding.interface import POSITION
 from tf2rank.hir import scalars
 from tf2rank.hir.builders.formulas import unless_nan
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import guarded, neutral
+from tf2rank.hir.monoids import guarded, neutral
 from tf2rank.hir.nodes import Apply, Fold, Lookup, Table, Typed, Var, loop_names
 from tf2rank.hir.rewriting import simplify
 from tf2rank.hir.scalars import constant_step
@@ -23,7 +23,8 @@ from tf2rank.ir.nodes import Call, Cast, If, Merge, Node, Number, Parameter, Red
 from tf2rank.ir.program import Limit
 from tf2rank.ir.walk import postorder
 from tf2rank.lowering import labels
-from tf2rank.lowering.encoder import Encoded, Encoder, listed, pointwise, side_of
+from tf2rank.lowering.encoded import Encoded, listed, pointwise, side_of
+from tf2rank.lowering.encoder import Encoder
 from tf2rank.lowering.fields import Fields
 from tf2rank.lowering.positions import lengths_in, reads_lists, upper_bound
 from tf2rank.lowering.rows import MOST_SLICES

@@ -13,8 +13,8 @@ import numpy as np
 
 from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS, cell_of
-from tf2rank.hir.folds import guarded
 from tf2rank.hir.memo import Memo
+from tf2rank.hir.monoids import guarded
 from tf2rank.hir.nodes import Apply, Count, Fold, Item, Lookup, Table, loop_names
 from tf2rank.hir.proofs import scope_of
 from tf2rank.hir.sizes import linear

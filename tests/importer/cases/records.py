@@ -107,6 +107,16 @@ def one_sequence(x):
     return [old.context_dense_values[0], tf.reduce_sum(old.feature_list_dense_values[0], axis=0)]
 
 
+@case(x=EXAMPLES)
+def cross_of_buckets_and_lists(x):
+    columns = v1.feature_column
+    size = columns.bucketized_column(columns.numeric_column("size", [2], dtype=tf.int64), [2, 5])
+    wide = [columns.crossed_column([size, "tags", "brand"], 11)]
+    with v1.variable_scope("model", initializer=v1.random_normal_initializer(seed=1)):
+        features = tf.io.parse_example(x, columns.make_parse_example_spec(wide))
+        return columns.linear_model(features, wide)
+
+
 @case(x=EXAMPLES, convert={"query": ["tags", "brand"]})
 def feature_columns(x):
     columns = v1.feature_column

@@ -15,7 +15,7 @@ from tf2rank.hir.builders.broadcasting import align, common_shape
 from tf2rank.hir.builders.last_bit import respellings, to_last_bit
 from tf2rank.hir.builders.layout import require_small, settled
 from tf2rank.hir.dtypes import FLOATS, INTEGERS, cell_of, numpy_dtype
-from tf2rank.hir.folds import unless_empty
+from tf2rank.hir.empty_lists import unless_empty
 from tf2rank.hir.integer_ops import OP_OF
 from tf2rank.hir.nodes import Apply
 from tf2rank.hir.rewriting import simplify, tidied

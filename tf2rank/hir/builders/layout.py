@@ -29,8 +29,8 @@ from tf2rank.hir.axes import (
     substituted,
 )
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import end_of
 from tf2rank.hir.indexing import by_cases, pick, stack
+from tf2rank.hir.monoids import end_of
 from tf2rank.hir.nodes import EXAMPLE, OF_BATCH, Literal, is_constant, is_symbolic, reads_batch
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import Refusal

@@ -16,8 +16,9 @@ from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import COUNTING, alone
+from tf2rank.hir.folds import alone
 from tf2rank.hir.intervals import LONGEST_LIST, interval
+from tf2rank.hir.monoids import COUNTING
 from tf2rank.hir.nodes import ROW_COUNT, Fold, Provided, Var, reads_batch
 from tf2rank.hir.padding import MASKING_FILL, PADDING_COUNTS, usual_value
 from tf2rank.hir.proofs import Scope

@@ -31,8 +31,9 @@ from tf2rank.hir.builders.movement import sliced
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import COUNTING, length
+from tf2rank.hir.folds import length
 from tf2rank.hir.intervals import interval
+from tf2rank.hir.monoids import COUNTING
 from tf2rank.hir.nodes import Apply, Item, Sorted, Transform, Var
 from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import Length, linear, node_of

@@ -29,9 +29,9 @@ from tf2rank.hir.builders.layout import as_computed, opened, settled
 from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.reshaping import axis_number
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import neutral
 from tf2rank.hir.indexing import lists_counts
 from tf2rank.hir.intervals import interval
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.nodes import Item, Monoid, Var
 from tf2rank.hir.rewriting import calculate
 from tf2rank.hir.sizes import linear, node_of

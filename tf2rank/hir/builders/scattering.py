@@ -28,7 +28,7 @@ from tf2rank.hir.builders.broadcasting import along_one_axis
 from tf2rank.hir.builders.gathering import lookup
 from tf2rank.hir.builders.layout import as_computed, in_order, settled
 from tf2rank.hir.dtypes import cell_of
-from tf2rank.hir.folds import COUNTING, neutral, solved
+from tf2rank.hir.monoids import COUNTING, neutral, solved
 from tf2rank.hir.nodes import Item, Monoid, Table, reads_batch
 from tf2rank.hir.rewriting import choose, simplify, tidied
 from tf2rank.hir.sizes import Length, linear, node_of

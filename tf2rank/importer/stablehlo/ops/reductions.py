@@ -13,7 +13,7 @@ from tf2rank.hir.builders.ordering import position_of_extreme
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import move_axis, transpose
 from tf2rank.hir.dtypes import FLOATS
-from tf2rank.hir.folds import neutral
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.cellwise import converted
 from tf2rank.importer.stablehlo.patterns import aggregator_of, comparison, parameter_of

@@ -13,7 +13,7 @@ from tf2rank.hir.builders.layout import as_computed, iota, require_small
 from tf2rank.hir.builders.movement import concat, merge_axes, take, take_or
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
-from tf2rank.hir.folds import neutral
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Known, Operand, known
 from tf2rank.importer.stablehlo.ops.gathers import clamped

@@ -14,7 +14,7 @@ from tf2rank.hir.builders.movement import merge_axes, take
 from tf2rank.hir.builders.reduction import running
 from tf2rank.hir.builders.reshaping import move_axis
 from tf2rank.hir.builders.windows import Slide, slide
-from tf2rank.hir.folds import neutral
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.refusal import Refusal, Undecidable
 from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Operand, known

@@ -16,8 +16,8 @@ from tf2rank.hir.builders.ragged import filtered
 from tf2rank.hir.builders.reduction import reduce
 from tf2rank.hir.builders.reshaping import expand_dims, reshape
 from tf2rank.hir.builders.scattering import ONLY, scatter
-from tf2rank.hir.folds import neutral
 from tf2rank.hir.intervals import LONGEST_LIST
+from tf2rank.hir.monoids import neutral
 from tf2rank.hir.nodes import Apply, Lookup, Opaque, Representative, Table, is_constant
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.sizes import Length

@@ -5,7 +5,7 @@ from tf2rank.hir.axes import dims_of
 from tf2rank.hir.builders import contraction
 from tf2rank.hir.builders.elementwise import add
 from tf2rank.hir.builders.layout import plain_axes
-from tf2rank.hir.folds import guarded
+from tf2rank.hir.monoids import guarded
 from tf2rank.hir.nodes import Apply, Fold, Lookup, Monoid, Table, Unwrapped, reads_batch
 from tf2rank.hir.values import Computed, Known, Operand, Value
 from tf2rank.importer.tensorflow.registry import Op, lowers_on
