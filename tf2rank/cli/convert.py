@@ -10,7 +10,6 @@ from tf2rank.inspection.summary import conversion_summary
 from tf2rank.model import imported, packaged
 from tf2rank.options import Options
 from tf2rank.passes.label_fields import poolings
-from tf2rank.vespa.application.into import save_into
 from tf2rank.vespa.package.saving import save
 from tf2rank.vespa.package.staging import Warned
 
@@ -46,7 +45,12 @@ def convert(saved: str, folder: str | None, into: str | None, schema: str | None
     package = packaged(model, result, options, into, schema)
     folder = into or folder or "app"
     try:
-        written = save_into(package, Path(folder), schema, strict) if into else save(package, Path(folder), strict)
+        if into:
+            from tf2rank.vespa.application.into import save_into
+
+            written = save_into(package, Path(folder), schema, strict)
+        else:
+            written = save(package, Path(folder), strict)
     except Warned as error:
         tell(f"Error: {error}")
         click.get_current_context().exit(1)

@@ -27,14 +27,16 @@ from tf2rank.ir.nodes import (
 from tf2rank.ir.tensor import Array, Tensor
 from tf2rank.ir.types import CellType, common_cell, tensor_type
 
+_NAMES = tuple(f"{letter}{digit}" for letter in "defghij" for digit in range(10))
+
 
 def dimension_names() -> Iterator[str]:
     """d0 to d9, then e0 and on: text order, which is Vespa's order of cells, follows the counting order."""
-    return (f"{letter}{digit}" for letter in "defghij" for digit in range(10))
+    return iter(_NAMES)
 
 
 def first_names(count: int) -> list[str]:
-    return [name for name, _ in zip(dimension_names(), range(count), strict=False)]
+    return list(_NAMES[:count])
 
 
 def unused_name(taken: Iterable[str]) -> str:

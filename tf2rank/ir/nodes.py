@@ -8,9 +8,9 @@ attribute and not an operand.
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Self
 
 from tf2rank.errors import ExpressionError
@@ -42,14 +42,19 @@ _NO_NAMES: frozenset[str] = frozenset()
 _origin: ContextVar[str] = ContextVar("origin", default="")
 
 
-@contextmanager
-def originating_in(origin: str) -> Iterator[None]:
+class originating_in:
     """Mark the nodes built inside as coming from this TensorFlow node, or from this function of a package."""
-    token = _origin.set(origin)
-    try:
-        yield
-    finally:
-        _origin.reset(token)
+
+    __slots__ = ("_token",)  # a class, as `contextmanager` would cost as much as building a node
+
+    def __init__(self, origin: str) -> None:
+        self._token = _origin.set(origin)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        _origin.reset(self._token)
 
 
 class LoopName(str):
@@ -170,15 +175,16 @@ class Number(Node):
 class Constant(Node):
     """A tensor with at least one dimension. A scalar is a `Number`."""
 
-    __slots__ = ("tensor",)
+    __slots__ = ("_contents", "tensor")
     __match_args__ = ("tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__(tensor.type)
         self.tensor = tensor
+        self._contents = _Contents(tensor)
 
     def attributes(self) -> Hashable:
-        return _Contents(self.tensor)
+        return self._contents
 
 
 class _Contents:
@@ -186,10 +192,12 @@ class _Contents:
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
+        self._hash = 0
 
     def __hash__(self) -> int:
         cells = self.tensor.cells
-        return hash((self.tensor.type, cells.flat[:: cells.size // 61 + 1].tobytes()))
+        self._hash = self._hash or hash((self.tensor.type, cells.flat[:: cells.size // 61 + 1].tobytes()))
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Contents):
@@ -316,8 +324,13 @@ class WithLambda(Node):
 
     def attributes(self) -> Hashable:
         if self._structure is None:
-            self._structure = structure([self.body])
+            self._structure = _lambda_structure(self.body)
         return self._structure
+
+
+@lru_cache(maxsize=64)  # each layer of a network has the same activation
+def _lambda_structure(body: Node) -> Hashable:
+    return frozenset([structure([body])])  # unlike a tuple, it keeps its hash
 
 
 class Map(WithLambda):

@@ -39,12 +39,13 @@ def with_fast_sigmoids(roots: Sequence[Node]) -> list[Node]:
         exact.update(exact_operands(node, node in exact))
     intervals, are_few = Intervals(), functions.count("sigmoid") <= _MOST_SIGMOIDS
     done: dict[Node, Node] = {}
+    tanh = None
     for node in order:
         new = done[node] = rebuilt(node, [done[operand] for operand in node.operands])
         if isinstance(new, Call) and _is_candidate(node) and node not in exact:
             with originating_in(node.origin):
                 if new.function == "tanh":
-                    done[node] = _tanh(new.operands[0])
+                    done[node] = Map(new.operands, tanh := tanh or _tanh())
                 elif are_few and node.side & Side.DOCUMENT and node.type.block_size >= _FEWEST_CELLS:
                     done[node] = _sigmoid(new, intervals.of(node.operands[0]).magnitude < _EXP_LIMIT)
     return [done[root] for root in roots]
@@ -54,12 +55,12 @@ def _is_candidate(node: Node) -> bool:
     return isinstance(node, Call) and node.function in ("sigmoid", "tanh") and node.type.cell == "float"
 
 
-def _tanh(tensor: Node) -> Node:
+def _tanh() -> Node:
     """A lambda, which Vespa compiles."""
     value = Parameter(0)
     saturated = build.where(value > 0, 1, build.where(value < 0, -1, value))
     ratio = value * _polynomial(_TANH_P, value * value) / _polynomial(_TANH_Q, value * value)
-    return Map([tensor], If(Call("fabs", value) < _TANH_LIMIT, ratio, saturated))
+    return If(Call("fabs", value) < _TANH_LIMIT, ratio, saturated)
 
 
 def _polynomial(coefficients: Sequence[float], variable: Node) -> Node:

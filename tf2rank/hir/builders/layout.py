@@ -243,7 +243,7 @@ def spread(cells: Array, names: Sequence[str], dims: Mapping[str, int]) -> Array
 
 
 def require_small(shape: Sequence[int], at_least: int = 0) -> None:
-    cells = float(np.prod(np.maximum(shape, 1), dtype=np.float64))
+    cells = math.prod(float(max(length, 1)) for length in shape)
     if cells > (limit := max(MAX_COMPUTED_CELLS, at_least)):
         raise Refusal(f"it makes a tensor of {cells:.0f} cells, and the limit is {limit}. Make it smaller.")
 

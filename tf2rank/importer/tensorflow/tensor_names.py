@@ -1,7 +1,6 @@
 """Finding a tensor by name, also inside called functions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from tf2rank.errors import ConversionError
@@ -51,6 +50,8 @@ def locate(saved: SavedModel, name: str, ends: Sequence[Location]) -> Location:
     if matches:
         choices = ", ".join(repr(match.path) for match in matches[:8])
         raise ConversionError(f"{name!r} fits {len(matches)} nodes. Name one in full: {choices}")
+    from difflib import get_close_matches
+
     close = get_close_matches(path, [location.node.name for location in every[:20_000]], 3)
     hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
     raise ConversionError(

@@ -92,6 +92,7 @@ class Printer:
         self._names = names
         self._taken = taken
         self._parameters: Sequence[str] = ()
+        self._lambdas: dict[tuple[Node, int], str] = {}
 
     def function_body(self, root: Node, text: str) -> str:
         """The whole text of a function that gives `root`, which `text` computes."""
@@ -221,16 +222,20 @@ class Printer:
         return [*pieces, "}"]
 
     def _with_lambda(self, node: WithLambda) -> list[Piece]:
+        if (key := (node.body, len(node.operands))) not in self._lambdas:
+            self._lambdas[key] = self._lambda(*key)
+        function = _LAMBDA_FUNCTIONS[type(node), len(node.operands)]
+        return [f"{function}(", *self._arguments(node.operands), f", {self._lambdas[key]})"]
+
+    def _lambda(self, body: Node, parameter_count: int) -> str:
         taken = {*self._taken, *self._parameters}
-        parameters = ["a", "b"][: len(node.operands)]
+        parameters = ["a", "b"][:parameter_count]
         if taken.intersection(parameters):
             free = (name for count in range(len(taken) + 2) if (name := f"v{count}") not in taken)
             parameters = [next(free) for _ in parameters]
         inner = Printer({}, taken)
         inner._parameters = parameters
-        body = inner.definition(node.body, MAX_LAMBDA_PIECES)
-        function = _LAMBDA_FUNCTIONS[type(node), len(node.operands)]
-        return [f"{function}(", *self._arguments(node.operands), f", f({','.join(parameters)})({body}))"]
+        return f"f({','.join(parameters)})({inner.definition(body, MAX_LAMBDA_PIECES)})"
 
 
 _LAMBDA_FUNCTIONS: dict[tuple[type[Node], int], str] = {

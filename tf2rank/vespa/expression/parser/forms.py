@@ -112,7 +112,12 @@ def _lambda(reader: Reader, parameters: list[TensorType], on_blocks: bool) -> Re
 @_form("map", "join", "merge")
 def _on_cells(reader: Reader, name: str) -> Reading[Node]:
     operands = yield from _expressions(reader, 1 if name == "map" else 2)
-    body = yield from _lambda(reader, [SCALAR] * len(operands), on_blocks=False)
+    start, (tokens, count, body) = reader.position, reader.last_lambda
+    if body and count == len(operands) and reader.texts[start : start + len(tokens)] == tokens:
+        reader.position += len(tokens)
+    else:
+        body = yield from _lambda(reader, [SCALAR] * len(operands), on_blocks=False)
+        reader.last_lambda = reader.texts[start : reader.position], len(operands), body
     return _closed(reader, ir.Merge(operands, body) if name == "merge" else ir.Map(operands, body))
 
 

@@ -25,6 +25,8 @@ class Reader(Tokens):
         super().__init__(text)
         self.scope = Scope({})
         self.values = values  # bare names that are never taken for dimensions
+        # Its tokens, parameter count and body. Each layer of a network has the same activation.
+        self.last_lambda: tuple[list[str], int, Node | None] = [], 0, None
         self._resolve = resolve
         self._resolved: dict[str, Node] = {}
 
