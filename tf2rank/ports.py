@@ -16,10 +16,18 @@ class Input(NamedTuple):
     side: Literal["query", "document"]
     default: Any  # what an absent value becomes, as Python's values; None if there is none
     records: str | None  # the signature's input that holds it in serialized records, if one does
-    is_nested: bool = False  # it is a list of lists
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a list of lists. It is no field, as programs unpack the tuple."""
+        return isinstance(self, _NestedInput)
 
     def __str__(self) -> str:
         return f"{self.name}: {'list of ' * self.is_list}{'lists of ' * self.is_nested}{_type(self.dtype, self.shape)}"
+
+
+class _NestedInput(Input):
+    __slots__ = ()
 
 
 class Output(NamedTuple):
@@ -36,15 +44,8 @@ def inputs_of(interface: Interface) -> dict[str, Input]:
     for feature in interface.features:
         side: Literal["query", "document"] = "query" if feature.side == Side.QUERY else "document"
         default = None if feature.default is None else np.asarray(feature.default).tolist()
-        inputs[feature.name] = Input(
-            feature.name,
-            feature.dtype,
-            feature.shape,
-            feature.is_list,
-            side,
-            default,
-            feature.source,
-            feature.is_nested,
+        inputs[feature.name] = (_NestedInput if feature.is_nested else Input)(
+            feature.name, feature.dtype, feature.shape, feature.is_list, side, default, feature.source
         )
     return inputs
 

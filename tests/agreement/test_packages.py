@@ -116,7 +116,7 @@ def test_the_encoder(tmp_path, name, old, new):
 
 def test_a_check_that_refuses_lists_below_the_cap(tmp_path):
     package = converted(Case("capped_lists"), tmp_path)
-    edit(package / "files/model/precomputed.profile", "<= 16.0", "<= 15.0")
+    edit(package / PROFILE, "<= 16.0", "<= 15.0")
     assert_is_an_edit(Case("capped_lists").saved, "--package", package)
 
 

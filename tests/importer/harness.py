@@ -25,7 +25,7 @@ from tensorflow.python.ops import control_flow_util
 import tf2rank
 from tests.importer.inputs import Given, as_sparse, flat_values, rows
 from tf2rank.encoding.encoder import Encoder
-from tf2rank.importer.tensorflow import registry
+from tf2rank.importer.tensorflow import pipeline, registry, validation
 from tf2rank.vespa.package.reader import read_package
 
 v1 = tf.compat.v1
@@ -133,8 +133,9 @@ class Trial:
     @cached_property
     def package(self):
         """The folder of the converted model."""
-        with _recording(self.lowerings_run):
+        with _recording(self.lowerings_run), noting_malformed(malformed := []):
             model = tf2rank.convert(self.saved, **self.case.convert)
+        assert not malformed, "a sound node is taken for a damaged one"
         model.save(self.saved.with_name("package"))
         return self.saved.with_name("package")
 
@@ -211,6 +212,18 @@ def _plain_config():
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
     return config
+
+
+def noting_malformed(found):
+    """Add to the list each node that would be blamed on the model if its lowering raised."""
+    run = pipeline.attempt_import
+
+    def checked(context, *others):
+        attempt = run(context, *others)
+        found.extend(validation.malformed_nodes(op for op in context.ops if "stand_in" not in op.path))
+        return attempt
+
+    return mock.patch.object(pipeline, "attempt_import", checked)
 
 
 @contextmanager

@@ -9,13 +9,13 @@ import tensorflow as tf
 
 import tf2rank
 from tests.damage.writing import Graph
-from tests.importer.harness import Trial, all_cases, case, trial_of
+from tests.importer.harness import Trial, case, noting_malformed
 from tests.importer.inputs import floats
 from tests.recorded import cases as recorded_cases
 from tf2rank.errors import ExpressionError
 from tf2rank.hir.builders.elementwise import compare
 from tf2rank.hir.values import known
-from tf2rank.importer.tensorflow import pipeline, registry, validation
+from tf2rank.importer.tensorflow import registry, validation
 from tf2rank.importer.tensorflow.ops import supported_ops
 from tf2rank.savedmodel import op_constraints
 
@@ -64,21 +64,11 @@ def test_a_damaged_node_is_named_with_its_fault(tmp_path, cause):
         tf2rank.convert(graph.save(tmp_path))
 
 
-def test_no_sound_node_is_taken_for_a_damaged_one(monkeypatch):
-    found, run = [], pipeline.attempt_import
-
-    def checked(context, *others):
-        attempt = run(context, *others)
-        found.extend(validation.malformed_nodes(op for op in context.ops if "stand_in" not in op.path))
-        return attempt
-
-    monkeypatch.setattr(pipeline, "attempt_import", checked)
-    for each in all_cases():
-        if not each.refused:
-            tf2rank.convert(trial_of(each).saved, **each.convert)
-    for model in recorded_cases():
-        if model.kind != "refuse":
-            tf2rank.convert(model.saved, **model.options)
+def test_no_sound_node_is_taken_for_a_damaged_one():
+    with noting_malformed(found := []):
+        for model in recorded_cases():
+            if model.kind != "refuse":
+                tf2rank.convert(model.saved, **model.options)
     assert not found, "\n".join(map(str, found))
 
 
