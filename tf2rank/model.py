@@ -91,9 +91,9 @@ class Model:
         self, rows: Table, method: str = "gradient", baseline: Table | None = None, of: str | None = None
     ) -> Explanation:
         """What each feature added to each row's score. See `tf2rank.explanation.explain`."""
-        from tf2rank.explanation import Explainer
+        from tf2rank.explanation.explainer import Explaining
 
-        return Explainer(self._runner, method, baseline, of)(rows)
+        return Explaining(self._runner, method, baseline, of)(rows)
 
     def encode_documents(
         self,

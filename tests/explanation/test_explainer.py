@@ -8,7 +8,7 @@ from tests.passes.architectures import Layers
 from tests.passes.programs import interface_of
 from tf2rank.errors import InputError
 from tf2rank.evaluator import evaluate_rows
-from tf2rank.explanation import as_json, as_table, explain
+from tf2rank.explanation import Explainer, as_json, as_table, explain
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Call, If, Number, Reduce, Slice
 from tf2rank.ir.program import Program
@@ -145,3 +145,8 @@ def test_mistakes_are_named():
         explain(model, {"x": [1]}, "shap")
     with pytest.raises(InputError, match="baseline has 2 rows"):
         explain(model, {"x": [1, 2, 3]}, baseline={"x": [1, 2]})
+
+
+def test_an_explainer_takes_a_model():
+    explainer = Explainer(model_of(Layers().input("z") * 5 + 7), "gradient", {"z": [1]}, None)
+    np.testing.assert_allclose(explainer({"z": [4]}).contributions["z"], [15])

@@ -55,8 +55,21 @@ def explain(
     return explanation
 
 
+@dataclass(frozen=True)
 class Explainer:
-    """`explain`, prepared once for many calls."""
+    """`explain` with all but the rows given."""
+
+    model: Any
+    method: str
+    baseline: Mapping[str, Any] | None
+    of: str | None
+
+    def __call__(self, rows: Mapping[str, Any]) -> Explanation:
+        return explain(self.model, rows, self.method, self.baseline, self.of)
+
+
+class Explaining:
+    """The work of `explain`, prepared once for many calls."""
 
     def __init__(
         self, runner: Runner, method: str, baseline: Mapping[str, Any] | HitRows | None, of: str | None

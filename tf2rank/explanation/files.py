@@ -6,7 +6,7 @@ from typing import Any
 
 from tf2rank.datafiles import Paths, read_rows
 from tf2rank.errors import InputError
-from tf2rank.explanation.explainer import Explainer, Explanation
+from tf2rank.explanation.explainer import Explaining, Explanation
 from tf2rank.replay import HitReader, HitRows
 from tf2rank.runner import Runner
 
@@ -24,7 +24,7 @@ def explain_file(
 ) -> Iterator[tuple[Explanation, int]]:
     """Each chunk's explanation, and the number of its first row. `baseline` is a file of one row."""
     reader, interface = HitReader(runner), runner.package.interface
-    explainer = Explainer(runner, method, None if baseline is None else _only_row(runner, reader, baseline, warn), of)
+    explainer = Explaining(runner, method, None if baseline is None else _only_row(runner, reader, baseline, warn), of)
     first_row = 0
     for chunk in read_rows(
         paths, interface, chunk_rows=_CHUNK_ROWS, progress=progress, logged=reader.wanted(), warn=warn
