@@ -261,7 +261,10 @@ def _selected(node: Apply, scope: Scope) -> Node:
     condition, then, otherwise = node.operands
     if scope.facts and (truth := scope.decide(condition)) is not None:
         return then if truth else otherwise
-    match then, otherwise:  # a safe lookup of one id: a negative one has a row of zeros anyway
+    match then, otherwise:
+        case Apply("select", (test, inner, _)), _ if test.type.is_scalar and linear(test) == linear(condition):
+            return choose(condition, inner, otherwise, node.dtype, scope)
+        # A safe lookup of one id: a negative one has a row of zeros anyway.
         case Number(0), Lookup((Apply("select", (test, ids, _)),)) if linear(test) == 1 - linear(condition):
             if loop_names(ids) and scope.assuming(condition).proves(-1 - linear(ids)):
                 return rebuild(otherwise, [ids], scope)

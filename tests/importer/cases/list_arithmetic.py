@@ -239,3 +239,16 @@ def position_in_joined_lists(first, second):
 @case(first=ragged(IDS, "int64"), second=ragged(OTHER_IDS, "int64"), refused="how far the lists are padded")
 def start_of_joined_lists(first, second):
     return tf.reduce_sum(tf.concat([first.to_tensor(), second.to_tensor()], axis=1)[:, :2], axis=1)
+
+
+@case(ids=sparse(IDS, "int64"), convert={"max_list_length": 5})
+def recurrence_over_a_sequence_column(ids):
+    lengths = tf.math.segment_max(ids.indices[:, 1] + 1, ids.indices[:, 0])
+    mask = tf.transpose(tf.sequence_mask(tf.cast(tf.math.ceil(lengths / 1), tf.int64)))
+    steps = tf.transpose(tf.gather(TABLE, tf.sparse.to_dense(ids)), [1, 0, 2])
+
+    def step(turn, state):
+        return turn + 1, tf.where(mask[turn][:, None], tf.tanh(state + steps[turn]), state)
+
+    start = tf.zeros([tf.shape(steps)[1], TABLE.shape[1]])
+    return tf.while_loop(lambda turn, _: turn < tf.shape(steps)[0], step, (0, start))[1]

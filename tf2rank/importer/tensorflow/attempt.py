@@ -14,7 +14,13 @@ from tf2rank.hir.refusal import Problem, Refusal
 from tf2rank.hir.values import DEAD, Computed, Failed, Guarded, Known, Value
 from tf2rank.importer.tensorflow.context import Context
 from tf2rank.importer.tensorflow.endpoints import Endpoints
-from tf2rank.importer.tensorflow.example_lists import real_examples, with_defaults, with_padding
+from tf2rank.importer.tensorflow.example_lists import (
+    FIXED_AND_MASKED,
+    is_fixed_and_masked,
+    real_examples,
+    with_defaults,
+    with_padding,
+)
 from tf2rank.importer.tensorflow.feeding import feed, fixed_lengths
 from tf2rank.importer.tensorflow.lazy import force
 from tf2rank.importer.tensorflow.rows import RowAxes
@@ -52,7 +58,10 @@ def attempt_import(context: Context, endpoints: Endpoints, row_axes: RowAxes) ->
     needs = {problem: list(values) for problem in fixed_lengths(context)}
     assembly = _assembly(context)
     for sink in endpoints.sinks:
-        for problem in _add_output(assembly, sink.name, sink.location, values[sink.name]):
+        problems = _add_output(assembly, sink.name, sink.location, values[sink.name])
+        if problems and is_fixed_and_masked(context, values[sink.name]):
+            problems = [Problem(sink.location.path, "", FIXED_AND_MASKED)]
+        for problem in problems:
             needs.setdefault(problem, []).append(sink.name)
     for resource, (path, op) in context.written.items():
         if resource in read:

@@ -25,6 +25,7 @@ from tf2rank.ir.walk import postorder, substitute
 from tf2rank.lowering.assembly import by_rows
 
 LIST_PART = "list part"  # a step that stands for the records inside a list of examples
+FIXED_AND_MASKED = "the model both fixes the length of its lists and masks them. Export it without list_size."
 
 
 def examples_of(context: Context, source: str) -> tuple[Computed, Computed]:
@@ -99,6 +100,12 @@ def real_examples(context: Context) -> Scope:
     return scope_of() if count is None else scope_of().assuming(scalars.integer("less", EXAMPLE, count))
 
 
+def is_fixed_and_masked(context: Context, value: Value) -> bool:
+    """Whether a value reads how many examples are real, where the lists have a list_size."""
+    is_fixed = any(given.list_size for given in context.inputs.values())
+    return is_fixed and isinstance(value, Computed) and context.example_count in postorder([value.node])
+
+
 def with_padding(interface: Interface, context: Context, values: Mapping[str, Value]) -> Interface:
     """The interface, told what the outputs have past the end of a short list."""
     if (count := context.example_count) is None:
@@ -120,7 +127,7 @@ def with_padding(interface: Interface, context: Context, values: Mapping[str, Va
         inputs = [replace(given, pads_lists=given.name == context.example_source) for given in interface.inputs]
         return replace(interface, inputs=tuple(inputs))
     if any(given.list_size for given in interface.inputs):
-        raise Refusal("the model both fixes the length of its lists and masks them. Export it without list_size.")
+        raise Refusal(FIXED_AND_MASKED)
     outputs = []
     for output in interface.outputs:
         is_listed = output.name in pairs and any("list" in axis for axis in output.shape)
