@@ -206,3 +206,13 @@ def test_a_safe_lookup_of_a_sparse_input_reads_one_raw_field_and_allows_gaps(tmp
     given = dict(zip(["seen", "seen_1", "seen_2"], parts(seen), strict=True))
     expected = function(**{name: tf.constant(value) for name, value in given.items()})["output_0"]
     np.testing.assert_allclose(model(given)["output_0"], expected, 1e-5, 1e-6)
+
+
+def test_a_sequence_column_keeps_its_field_in_order_where_it_is_only_pooled(tmp_path):
+    def serve(seen):
+        return tf.reduce_sum(tf.nn.safe_embedding_lookup_sparse(TABLE, tf.sparse.expand_dims(seen, 2)), 1)
+
+    saved(tmp_path, serve, tf.SparseTensorSpec([None, None], tf.int64))
+    (document,) = tf2rank.convert(tmp_path).encode_documents({"seen": [[4, 1]]}, ids=["a"])
+    addresses = [cell["address"] for cell in document["fields"]["seen"]["cells"]]
+    assert addresses == [{"key": "4", "position": "0"}, {"key": "1", "position": "1"}]

@@ -104,6 +104,8 @@ def length_of(axis: Axis) -> Length:
         return axis[0].length if axis else 1
     if is_plain(axis):
         return sizes.product(part.length for part in axis)
+    if all(isinstance(part, Filter) for part in axis):
+        return linear(scalars.all_of(*conditions_of([axis])))
     if axis not in _lengths():
         _lengths()[axis] = linear(folded(COUNTING, axis, scalars.ONE))
     return _lengths()[axis]

@@ -266,8 +266,10 @@ def _selected(node: Apply, scope: Scope) -> Node:
             return choose(condition, inner, otherwise, node.dtype, scope)
         # A safe lookup of one id: a negative one has a row of zeros anyway.
         case Number(0), Lookup((Apply("select", (test, ids, _)),)) if linear(test) == 1 - linear(condition):
-            if loop_names(ids) and scope.assuming(condition).proves(-1 - linear(ids)):
-                return rebuild(otherwise, [ids], scope)
+            tests = scalars.conjuncts(test)
+            rest = [each for each in tests if not scope.assuming(each, False).proves(-1 - linear(ids))]
+            if loop_names(ids) and len(rest) < len(tests):
+                return choose(scalars.all_of(*rest), rebuild(otherwise, [ids], scope), then, node.dtype, scope)
     is_count = node.dtype in ("int32", "int64") and interval(node).is_count
     if condition.type.dimensions or not (is_count or reads_batch(node)):
         return node

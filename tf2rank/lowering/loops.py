@@ -192,7 +192,8 @@ class Folding:
         self, ids: Node, value: Encoded | None, table: Table, test: Node
     ) -> Task[tuple[Encoded | None, bool]]:
         """Where a mask is false the id becomes -1, whose row is zeros, if that saves work and needs no field more."""
-        if not test.type.dimensions and scope_in(self._bindings).assuming(test, False).proves(-1 - linear(ids)):
+        masked = scope_in(self._bindings).assuming(test, False)
+        if not test.type.dimensions and any(map(masked.proves, (-1 - linear(ids), linear(ids) - table.row_count))):
             return value, True
         mask = yield from self._lowering.encoded(test, "bool", self._bindings)
         if not value or not mask or _reads_floats(test) or side_of(ids, value) | side_of(test, mask) == Side.BOTH:

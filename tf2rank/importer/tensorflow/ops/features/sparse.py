@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tf2rank.hir import scalars
-from tf2rank.hir.axes import Filter, address_of, length_of, loops_of
+from tf2rank.hir.axes import Filter, address_of, has_rows, length_of, loops_of
 from tf2rank.hir.builders import contraction, ragged
 from tf2rank.hir.builders.broadcasting import along_one_axis, broadcast_to
 from tf2rank.hir.builders.elementwise import add, apply, both, multiply, subtract
@@ -13,7 +13,7 @@ from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import concat
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape, resolved_shape, transpose
 from tf2rank.hir.builders.scattering import ONLY, grouped, scatter
-from tf2rank.hir.nodes import Var
+from tf2rank.hir.nodes import Feature, Var
 from tf2rank.hir.refusal import CrossRow
 from tf2rank.hir.rewriting import calculate, simplify
 from tf2rank.hir.sizes import Length, linear, node_of, product
@@ -23,6 +23,8 @@ from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.importer.tensorflow.sparse import columns_of, sparse_tensor
 from tf2rank.ir.nodes import Number
+from tf2rank.ir.walk import postorder
+from tf2rank.lowering.fields import fed_in_order
 
 
 def raveled(columns: Sequence[Operand], shape: Sequence[Length]) -> Operand:
@@ -87,6 +89,9 @@ def _filled(
     """The columns and then the values, with one entry in each row that had none; and which rows those are."""
     parts = grouped([*columns[1:], values], columns[0], rows)
     outer, inner = parts[0].axes
+    if not has_rows(outer) and not loops_of([inner]):  # a sequence column, which looks up each step alone
+        features = (node for node in postorder([parts[-1].node]) if isinstance(node, Feature))
+        fed_in_order().update(dict.fromkeys(feature.step for feature in features))
     is_empty = simplify(scalars.integer("equal", node_of(length_of(inner)), 0))
     fills = [known(0, "int64")] * (len(parts) - 1) + [default]
     parts = [Computed(address_of(outer), parts[0].axes, "int64"), *parts]
