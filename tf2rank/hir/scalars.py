@@ -1,5 +1,6 @@
 """Building `Apply` nodes. What follows from constants and intervals is worked out at once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -124,6 +125,12 @@ def as_count(node: Node, depth: int = _DEEPEST_COUNT) -> Node | None:
             return node if value.is_integer() and interval(node).is_count else None
         case Apply("cast", (operand,)) if node.dtypes[0] not in FLOATS:
             return operand if interval(operand).is_count else None
+        case Call("floor" | "ceil" as way, (Call("*" | "/" as how, (operand, Number(number))),)) if depth:
+            # Only a power of two has an exact reciprocal.
+            divisor = number if how == "/" else 1 / number if math.frexp(number)[0] == 0.5 else 0.0
+            if divisor > 1 and divisor.is_integer() and (count := as_count(operand, depth - 1)) is not None:
+                return integer("floor_div", integer("add", count, int(divisor - 1) * (way == "ceil")), int(divisor))
+            return as_count(node.operands[0], depth - 1)
         case Reduce((Create((operand,)),)) | Call("floor" | "ceil", (operand,)) | Call("/", (operand, Number(1))):
             return as_count(operand, depth - 1) if depth else None
         case Call("+" | "-" | "*" | "max" | "min" as function, operands) if depth and not node.type.dimensions:

@@ -252,3 +252,10 @@ def recurrence_over_a_sequence_column(ids):
 
     start = tf.zeros([tf.shape(steps)[1], TABLE.shape[1]])
     return tf.while_loop(lambda turn, _: turn < tf.shape(steps)[0], step, (0, start))[1]
+
+
+@case(x=ragged([[1.0, 2.0, 3.0, 4.0], [], [5.0, 6.0], [0.5, -1.0], [2.0, 0.0, 1.0, 1.0]], "float32"))
+def steps_of_two_numbers(x):
+    steps = tf.reshape(x.to_tensor(), [x.nrows(), -1, 2])
+    mask = tf.sequence_mask(tf.cast(tf.math.ceil(x.row_lengths() / 2), tf.int64), dtype=tf.float32)
+    return tf.reduce_sum(tf.sigmoid(steps) * mask[..., None], 1)
