@@ -218,11 +218,11 @@ def sequence_of(parts: Sequence[Part], body: Node, dtype: str) -> Node:
     return sequence
 
 
-def address_of(parts: Sequence[Part]) -> Node:
-    """The number of a cell along an axis without dimensions: how many come before it."""
+def address_of(parts: Sequence[Part], size: Node = scalars.ONE) -> Node:
+    """The number of a cell along an axis without dimensions: how many come before it, each of this size."""
     total: Length = 0
     for number, part in enumerate(parts):
         if isinstance(part, Loop):
             earlier = (Loop(part.var, part.var), *parts[number + 1 :])
-            total = total + linear(folded(COUNTING, earlier, scalars.ONE, inside(parts[: number + 1])))
+            total = total + linear(folded(COUNTING, earlier, size, inside(parts[: number + 1])))
     return node_of(total)

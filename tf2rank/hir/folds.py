@@ -9,7 +9,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 
 from tf2rank.hir import indexing, scalars, sizes
-from tf2rank.hir.dtypes import INTEGERS
+from tf2rank.hir.dtypes import FLOATS, INTEGERS
 from tf2rank.hir.integer_ops import ORDERINGS
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
@@ -35,7 +35,7 @@ from tf2rank.hir.nodes import (
     loop_names,
     reads_batch,
 )
-from tf2rank.hir.padding import has_pole, usual_value
+from tf2rank.hir.padding import FAR_PADDING, has_pole, usual_padding
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.rewriting import choose, quotient_and_remainder, rebuild, rule, simplify, tidied
 from tf2rank.hir.sizes import Length, linear, node_of
@@ -266,7 +266,7 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
     if is_nothing(monoid, padding):
         inner = Var() if var is EXAMPLE else var
         return fold(monoid, inner, own, simplify(body, scope.within(inner, own), {var: inner}), scope)
-    usual = usual_value(padding)
+    usual = usual_padding(padding, var)
     if usual is None or var is EXAMPLE or (not usual.is_exact and has_pole(padding, var)):
         return None
     term = simplify(body, scope.within(var, own))
@@ -277,6 +277,9 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
         sign = 1 if monoid.name == "max" else -1
         fill, span = (usual.cells * float(sign)).max(), interval(term)
         is_lowest = fill <= (span.low if sign > 0 else -span.high) or (fill == 0 and _has_one_hot(term))
+        is_count = span.is_count and monoid.dtype in INTEGERS and term.type.is_scalar and usual.is_exact
+        if is_count and scope.within(var, own).proves(linear(term) * sign - int(fill)):
+            return combined(monoid, fold(monoid, var, own, term, scope), usual.node, scope)
         if not is_lowest and not (fill < 0 and usual.is_huge):
             return None
     elif monoid == Monoid("sum", monoid.dtype) and monoid.dtype in INTEGERS and usual.is_exact:
@@ -286,6 +289,11 @@ def _without_padding(node: Fold, own: Node, scope: Scope) -> Node | None:
         return None
     items, first = fold(monoid, var, own, term, scope), simplify(padding, scope, {var: own})
     padded = combined(monoid, items, usual.node if reads_batch(first) else first, scope)
+    if not usual.is_exact and var.is_in(padding) and monoid.dtype in FLOATS:
+        far = simplify(padding, scope, {var: node_of(linear(own) + FAR_PADDING)})
+        if not reads_batch(far):
+            is_nan = scalars.apply("not_equal", [far, far], [monoid.dtype] * 2, "bool")
+            padded = combined(monoid, padded, scalars.select(is_nan, nothing(monoid), far, monoid.dtype), scope)
     if monoid.name not in ("max", "min") or usual.is_huge:
         return Ambiguous(items, padded, monoid.dtype)
     has_items = scalars.integer("greater", own, 0)  # for an empty list, the fill is better than an infinity

@@ -13,6 +13,7 @@ from tf2rank.hir.integer_ops import OP_OF
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
 from tf2rank.hir.nodes import Apply, Opaque, Pick, Provided, Stack, Unwrapped, Var, is_symbolic, joint_dims, reads_batch
+from tf2rank.hir.padding import without_margin
 from tf2rank.hir.proofs import Scope, scope_of
 from tf2rank.hir.rewriting import applied, choose, rebuild, rule, simplify, tidied
 from tf2rank.hir.sizes import linear
@@ -155,6 +156,8 @@ def by_cases(var: Var, node: Node, dtype: str, scope: Scope) -> Node:
         simplify(node, scope.assuming(scalars.integer("equal", var, number)), {var: Number(number)})
         for number in range(var.limit or 0)
     ]
+    if len(set(map(linear, cases))) == 1:
+        return cases[0]
     return node if any(map(reads_batch, cases)) else _by_cases(var, cases, dtype, scope)
 
 
@@ -208,4 +211,4 @@ def _applied(node: Apply, operands: Sequence[Node], scope: Scope) -> Node:
         if not any(isinstance(cell, Pick) and reads_batch(cell.operands[0]) for cell in cells):
             body = simplify(scalars.apply(node.op, cells, node.dtypes, node.dtype, **node.options), scope)
             return stack(dim, var, Number(size), body, node.dtype, scope)
-    return applied(node, operands, scope)
+    return without_margin(applied(node, operands, scope), scope)

@@ -18,6 +18,7 @@ import numpy as np
 from tf2rank.encoding.interface import Step
 from tf2rank.hir.dtypes import FLOATS, cell_of
 from tf2rank.ir.nodes import LoopName, Map, Node, Reduce, Side
+from tf2rank.ir.program import Limit
 from tf2rank.ir.tensor import Array
 from tf2rank.ir.types import CellType, tensor_type
 from tf2rank.ir.walk import postorder
@@ -422,15 +423,15 @@ class Lookup(Typed):
 class Provided(Typed):
     """The first operand, which is right only where the second holds. If it is used, that becomes a check."""
 
-    __slots__ = ("message",)
+    __slots__ = ("limit", "message")
     __match_args__ = ("operands",)
 
-    def __init__(self, value: Node, holds: Node, message: str, dtype: str) -> None:
+    def __init__(self, value: Node, holds: Node, message: str, dtype: str, limit: Limit = Limit.BATCH) -> None:
         super().__init__(dtype, value.type.indexed, (value, holds))
-        self.message = message
+        self.message, self.limit = message, limit
 
     def with_operands(self, operands: Sequence[Node]) -> Node:
-        return type(self)(operands[0], operands[1], self.message, self.dtype)
+        return type(self)(operands[0], operands[1], self.message, self.dtype, self.limit)
 
 
 class Unwrapped(Provided):

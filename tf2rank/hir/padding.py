@@ -11,8 +11,9 @@ from tf2rank.hir import scalars
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.intervals import interval
 from tf2rank.hir.memo import Memo
-from tf2rank.hir.nodes import Ambiguous, Apply, Fold, Lookup, Pick, Provided, Stack, Typed, Var, loop_names
-from tf2rank.hir.rewriting import as_wide_as, looked_up
+from tf2rank.hir.nodes import Ambiguous, Apply, Fold, Lookup, Pick, Provided, Stack, Typed, Var, loop_names, reads_batch
+from tf2rank.hir.proofs import Scope
+from tf2rank.hir.rewriting import as_wide_as, looked_up, simplify
 from tf2rank.hir.sizes import linear, node_of
 from tf2rank.ir.nodes import Call, Cast, Constant, Create, If, Map, Node, Number, Parameter, Reduce, Rename, Slice
 from tf2rank.ir.tensor import Array
@@ -20,6 +21,7 @@ from tf2rank.ir.walk import postorder, substitute
 
 # A fill of -10,000 or less is a mask. Half of that leaves room for what is added to it.
 MASKING_FILL = 5e3
+FAR_PADDING = 1000  # padding that differs with the position is tried at its first place, and this much further on
 PADDING_COUNTS = (
     "it reduces over a list that TensorFlow pads to the longest in the batch, and the padding counts, so one row's "
     "score depends on the other rows. Mask the padding, or give the list a fixed length."
@@ -55,6 +57,28 @@ def usual_value(root: Node) -> Usual | None:
     for node in postorder([root], skip=found.__contains__):
         found[node] = _usual(node, [found[operand] for operand in node.operands])
     return found[root]
+
+
+def usual_padding(padding: Node, var: Var) -> Usual | None:
+    """None also if what the model adds for the position overcomes a mask's fill further on."""
+    usual = usual_value(padding)
+    if usual is None or usual.is_exact or not var.is_in(padding):
+        return usual
+    far = usual_value(simplify(padding, None, {var: Number(FAR_PADDING)}))
+    if far is None:
+        return usual
+    first, last = (np.clip(each.cells, -MASKING_FILL, MASKING_FILL) for each in (usual, far))
+    return usual if ((first == last) | np.isnan(last)).all() else None
+
+
+def without_margin(node: Node, scope: Scope) -> Node:
+    """Zeros that are put behind a padded list need no test of its width, if the list is masked to zero there anyway."""
+    match node:
+        case Apply("select", (test, cells, Number(0))) if node.dtype in FLOATS and test.type.is_scalar:
+            if reads_batch(test) and loop_names(test) and not reads_batch(cells):
+                margin = usual_value(simplify(cells, scope.assuming(test, False)))
+                return cells if margin and margin.is_zero and margin.is_exact else node
+    return node
 
 
 def _usual(node: Node, operands: list[Usual | None]) -> Usual | None:

@@ -15,7 +15,7 @@ from tf2rank.hir import scalars, sizes
 from tf2rank.hir.dtypes import FLOATS
 from tf2rank.hir.intervals import LONGEST_LIST, interval
 from tf2rank.hir.memo import Memo
-from tf2rank.hir.nodes import ROW, ROW_COUNT, Apply, Fold, Item, Provided, Var, loop_names
+from tf2rank.hir.nodes import ROW, ROW_COUNT, Apply, Fold, Item, Monoid, Provided, Var, loop_names
 from tf2rank.hir.sizes import Length, Monomial, Signature, linear
 from tf2rank.ir.nodes import Node, Number, Reduce
 from tf2rank.ir.walk import substitute
@@ -212,6 +212,9 @@ def _of_fold(node: Fold, own: Length) -> tuple[_Case, list[_Case]]:
     facts: _Case = []
     if name in ("max", "min") and is_over_batch:
         facts.append((own - linear(body)) * (1 if name == "max" else -1))
+    may_be_position = name == "max" and span.is_count and node.dtype not in FLOATS and interval(count).low >= 0
+    if may_be_position and not is_over_batch and scope_of().within(node.var, count).proves(size - linear(body)):
+        facts.append(size - own)
     if name != "sum":
         return facts, []
     if span.low >= 0 or (span.is_count and scope_of().within(node.var, count).proves(linear(body))):
@@ -220,6 +223,9 @@ def _of_fold(node: Fold, own: Length) -> tuple[_Case, list[_Case]]:
             facts.append(own - linear(Fold(node.monoid, ROW, ROW, body)) - linear(body))
     if 0 <= span.high < LONGEST_LIST and interval(count).low >= 0:
         facts.append(size * int(span.high) - own)
+    if node.var is ROW and isinstance(body, Fold) and body.monoid.name == "sum" and interval(body.operands[0]).low >= 0:
+        # It is 0 unless the inner loop has a turn in some row.
+        size = linear(Fold(Monoid("sum", "int64"), ROW, count, body.operands[0]))
     return facts, [[size - 1], [-size, *_equal(own, 0)]]
 
 
@@ -286,15 +292,7 @@ def _is_refuted(claim: Length, facts: Iterable[Length]) -> bool:
     for total, each in dict.fromkeys(map(sizes.totals_in, rows)):  # what holds in each row holds of their sum
         if len(sizes.terms_of(total)) > 1:
             rows += [total * sign for sign in (1, -1) if scope_of().proves(each * sign)]
-    products = {monomial for row in rows for monomial, _ in sizes.terms_of(row) if len(monomial) > 1}
-    for monomial in products:
-        lows = [interval(sizes.atom(signature)).low for signature in monomial]
-        if min(lows) >= 0:
-            rows.append((product := sizes.polynomial({monomial: 1})) - int(math.prod(lows)))
-            for place, signature in enumerate(monomial):  # a factor with a limit bounds the product by the others
-                if isinstance(var := sizes.atom(signature), Var) and var.limit is not None:
-                    rest = sizes.polynomial({monomial[:place] + monomial[place + 1 :]: 1})
-                    rows.append(rest * (var.limit - 1) - product)
+    rows += list(_of_products(rows))
 
     waiting = [(rows, 0)]
     for _ in range(_MOST_CASES):
@@ -306,6 +304,24 @@ def _is_refuted(claim: Length, facts: Iterable[Length]) -> bool:
         if not waiting:
             return True
     return False
+
+
+def _of_products(rows: _Case) -> Iterator[Length]:
+    """A limit on a position or a test still holds times the other factors, if none of them is negative."""
+    products = dict.fromkeys(monomial for row in rows for monomial, _ in sizes.terms_of(row) if len(monomial) > 1)
+    for monomial in products:
+        spans = [interval(sizes.atom(signature)) for signature in monomial]
+        if min(span.low for span in spans) < 0:
+            continue
+        yield (product := sizes.polynomial({monomial: 1})) - int(math.prod(span.low for span in spans))
+        for place, (signature, span) in enumerate(zip(monomial, spans, strict=True)):
+            rest, factor = sizes.polynomial({monomial[:place] + monomial[place + 1 :]: 1}), sizes.atom(signature)
+            if span.high <= 1 or (isinstance(factor, Var) and factor.limit is not None):
+                yield rest * int(span.high) - product
+            elif isinstance(factor, Var) and loop_names(factor):
+                for terms in map(sizes.terms_of, rows):
+                    if ((signature,), -1) in terms and all(len(each) < 2 for each, _ in terms):
+                        yield sizes.polynomial(dict(terms)) * rest
 
 
 _Row: TypeAlias = frozenset[tuple[Monomial, int]]

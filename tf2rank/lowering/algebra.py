@@ -211,7 +211,7 @@ class Lowering:
             case Unwrapped():
                 return (yield from self._unwrapped(node, bindings))
             case Provided((value, holds)):
-                self.check(node.message, (yield self.lower(holds, bindings)), Limit.BATCH)
+                self.check(node.message, (yield self.lower(holds, bindings)), node.limit)
                 provided: Node = yield self.lower(value, bindings)
                 return provided
             case Ambiguous((first, second)):

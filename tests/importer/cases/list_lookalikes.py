@@ -206,3 +206,62 @@ def extremes_of_lists_with_nan(x):
 @case(x=rows([[1, 2], [0, 0], [2, 1], [3, 3], [1, 0]]), y=floats(None, 2))
 def counts_in_no_bins(x, y):
     return tf.concat([tf.raw_ops.DenseBincount(input=x, size=tf.zeros([], x.dtype), weights=tf.zeros([0])), y], 1)
+
+
+def _with_first(weight):
+    return {"w": [[weight, 2.0, 4.5], *RATINGS.values[1:]]}
+
+
+@case(x=IDS, w=RATINGS, declines=[_with_first(float("nan")), _with_first(float("inf"))])
+def weight_by_id_that_is_not_finite(x, w):
+    return tf.math.bincount(x, w, minlength=4, maxlength=4, axis=-1) @ weights(4, 2)
+
+
+@case(x=rows([[1, 2], [0, 0]]), w=rows([[0.5, 2.0], [1.0, 3.0]]), declines=[{"w": [[0.5, float("nan")], [1.0, 3.0]]}])
+def scattered_weight_that_is_not_finite(x, w):
+    return tf.map_fn(lambda row: tf.scatter_nd(row[0][:, None], row[1], [3]), (x, w), fn_output_signature=tf.float32)
+
+
+def _favouring_late_items(x, slope):
+    padded = x.to_tensor(-1e4)
+    return padded + slope * tf.cast(tf.range(tf.shape(padded)[1]), tf.float32)
+
+
+@case(x=RATINGS, refused="the padding counts")
+def maximum_whose_positions_overcome_the_fill(x):
+    return tf.reduce_max(_favouring_late_items(x, 1000.0), 1)
+
+
+@case(x=RATINGS, refused="the padding counts")
+def top_item_whose_positions_overcome_the_fill(x):
+    return tf.math.top_k(_favouring_late_items(x, 1000.0), 1)[0]
+
+
+@case(x=RATINGS, slope=[0.5, 1.0, -50.0, 0.0, 2.0], declines=[{"slope": [0.5, 4000.0, 1.0, 0.0, 2.0]}])
+def positions_that_overcome_the_fill_in_some_rows(x, slope):
+    return [tf.reduce_max(_favouring_late_items(x, each), 1) for each in (slope[:, None], 0.5)]
+
+
+@case(x=RATINGS)
+def tiled_list(x):
+    tiled = tf.tile(x, [1, 3])
+    return [tf.reduce_sum(tf.tanh(tiled), 1), tiled.to_tensor(shape=[None, 5])]
+
+
+@case(x=ragged([[1, 0, 2, 0], [3], [0, 0], [], [0, 1]], "int64"))
+def ragged_again_by_its_padding(x):
+    trimmed = tf.RaggedTensor.from_tensor(x.to_tensor(), padding=0)
+    return [trimmed.row_lengths(), tf.reduce_sum(tf.gather(weights(4), trimmed), 1)]
+
+
+@case(x=RATINGS)
+def ranks_by_sorting_twice(x):
+    ranks = tf.argsort(tf.argsort(x.to_tensor(-1e9), direction="DESCENDING"))
+    return tf.reduce_sum(x.to_tensor() / tf.cast(ranks + 1, tf.float32), 1)
+
+
+@case(x=RATINGS, most=[2, 5, -1, 3, 0], declines=[{"most": [2, 3 - 2**32, -1, 3, 0]}])
+def mask_of_a_length_that_is_cut(x, most):
+    padded = x.to_tensor()
+    mask = tf.sequence_mask(tf.minimum(most, x.row_lengths()), tf.shape(padded)[1], tf.float32)
+    return [tf.reduce_sum(mask, 1), tf.reduce_sum(tf.sigmoid(padded) * mask, 1)]

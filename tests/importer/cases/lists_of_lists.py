@@ -68,3 +68,8 @@ def genres_of_each_click(clicks):
 @case(titles=rows([["a b c", "d"], ["", "e f"], ["g", "g g"]]))
 def words_of_each_document_in_a_list(titles):
     return tf.reduce_sum(embedded(tf.strings.split(titles).to_tensor(shape=[None, 2, 2])), [2, 3])
+
+
+@case(titles=ragged(TITLES, "string"))
+def words_and_letters_of_each_title_joined(titles):
+    return pooled_twice(embedded(tf.concat([tf.strings.split(titles), tf.strings.bytes_split(titles)], 2)))

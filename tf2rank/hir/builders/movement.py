@@ -1,19 +1,37 @@
 """Picking and joining cells along an axis. Every slice, split, tile, pad and window is made of these two."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tf2rank.hir import scalars, sizes
 from tf2rank.hir.assumptions import is_no_longer
-from tf2rank.hir.axes import Axis, Dim, dims_of, has_rows, is_plain, loop_of, loops_of, parts_of, renamed, sequence_of
+from tf2rank.hir.axes import (
+    Axis,
+    Dim,
+    Loop,
+    address_of,
+    dims_of,
+    folded,
+    has_rows,
+    inside,
+    is_plain,
+    length_of,
+    loop_of,
+    loops_of,
+    parts_of,
+    renamed,
+    sequence_of,
+)
 from tf2rank.hir.builders.broadcasting import align, broadcast_to
 from tf2rank.hir.builders.elementwise import add, multiply
 from tf2rank.hir.builders.gathering import gather
 from tf2rank.hir.builders.layout import as_computed, iota, opened, plain_axes, require_small, settled, with_one_dim
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape
 from tf2rank.hir.indexing import pick
-from tf2rank.hir.nodes import Item, is_symbolic
+from tf2rank.hir.monoids import COUNTING
+from tf2rank.hir.nodes import Fold, Item, Var, is_symbolic, reads_batch
 from tf2rank.hir.proofs import scope_of
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import calculate, simplify
@@ -109,6 +127,13 @@ def from_the_start(position: Length, length: Length) -> Length:
 
 def stretch(value: Operand, axis: int, start: Length, count: Length, step: int = 1) -> Operand:
     """So many cells from a position on. They must be in range."""
+    match value.axes[axis] if isinstance(value, Computed) and step == 1 else ():
+        case (Loop() as outer, Dim(_, size) as inner):  # whole blocks, as when each row's start is repeated
+            first, blocks = sizes.divide(start, size), sizes.divide(count, size)
+            if first is not None and isinstance(blocks, sizes.Size):
+                tensor = as_computed(value)
+                apart = replace(tensor, axes=(*tensor.axes[:axis], (outer,), (inner,), *tensor.axes[axis + 1 :]))
+                return merge_axes(stretch(apart, axis, first, blocks), axis, 2)
     positions = add(multiply(iota(count), known(step, "int64")), known(start, "int64"))
     if isinstance(positions, Known) and not positions.has_sizes:
         return take(value, axis, positions.array)
@@ -204,7 +229,7 @@ def _require_joinable(parts: Sequence[Operand], axis: int) -> None:
 def _end_to_end(parts: Sequence[Computed], axis: int) -> Computed:
     """Along loops. Each position tells which part it lies in."""
     _require_joinable(parts, axis)
-    parts = [opened(part, axis) for part in parts]
+    parts = [_as_running_total(opened(part, axis)) for part in parts]
     aside = [Computed(part.node, (*part.axes[:axis], (), *part.axes[axis + 1 :]), part.dtype) for part in parts]
     nodes, axes = align(aside, may_broadcast=False)
     starts = [sum((part.shape[axis] for part in parts[:number]), 0) for number in range(len(parts) + 1)]
@@ -219,6 +244,25 @@ def _end_to_end(parts: Sequence[Computed], axis: int) -> Computed:
         )
     assert result is not None
     return Computed(result, (*axes[:axis], (loop,), *axes[axis + 1 :]), dtype)
+
+
+def _as_running_total(part: Computed) -> Computed:
+    """Row splits of inner lists along one loop, where a cell's neighbour is known even if it lies in another row."""
+    nest = part.axes[0]
+    if part.rank > 1 or part.dtype not in ("int32", "int64") or len(nest) < 2 or not reads_batch(part.node):
+        return part
+    if not isinstance(last := nest[-1], Loop) or not last.var.is_in(part.node):
+        return part
+    sums = [atom for atom in sizes.atoms_of(linear(part.node)) if isinstance(atom, Fold)]
+    for total in (each for each in sums if each.monoid.name == "sum" and each.operands[0] is last.var):
+        term = simplify(total.operands[1], inside(nest), {total.var: last.var})
+        rest = node_of(linear(part.node) - linear(address_of(nest, term)) - linear(term))
+        if not any(loop.var.is_in(rest) for loop in loops_of([nest])):
+            loop, earlier = loop_of(length_of(nest)), Var()
+            turns = [Loop(earlier, node_of(linear(loop.var) + 1))]
+            running = folded(COUNTING, turns, Item(sequence_of(nest, term, "int64"), earlier), inside([loop]))
+            return Computed(node_of(linear(rest) + linear(running)), ((loop,),), part.dtype)
+    return part
 
 
 _JOINED = "joined"  # a name for the joined dimension that no other has

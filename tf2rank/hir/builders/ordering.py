@@ -20,7 +20,7 @@ from tf2rank.hir.folds import alone
 from tf2rank.hir.intervals import LONGEST_LIST, interval
 from tf2rank.hir.monoids import COUNTING
 from tf2rank.hir.nodes import ROW_COUNT, Fold, Provided, Var, reads_batch
-from tf2rank.hir.padding import MASKING_FILL, PADDING_COUNTS, usual_value
+from tf2rank.hir.padding import MASKING_FILL, PADDING_COUNTS, usual_padding, usual_value
 from tf2rank.hir.proofs import Scope
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import simplify
@@ -124,13 +124,12 @@ def _largest_in_list(value: Computed, count: Length) -> Operand:
     is_above: Node = scalars.TRUE
     if reads_batch(loop.count):
         beyond = outer.within(loop.var, loop.count).knowing(linear(loop.var) - linear(own))
-        fill = usual_value(simplify(keys.node, beyond))
-        if fill is None or (
-            fill.cells.max() > -MASKING_FILL
-            and fill.cells.max() > interval(simplify(value.node, outer.within(loop.var, own))).low
-        ):
-            raise Refusal(PADDING_COUNTS)
-        is_above = scalars.apply("greater_equal", [key, fill.node], [keys.dtype] * 2, "bool")
+        padding, among_items = simplify(keys.node, beyond), outer.within(loop.var, own)
+        if keys.dtype in FLOATS or not _falls_below(key, padding, loop.var, own, among_items):
+            fill = usual_padding(padding, loop.var)
+            if fill is None or fill.cells.max() > max(-MASKING_FILL, interval(simplify(value.node, among_items)).low):
+                raise Refusal(PADDING_COUNTS)
+            is_above = scalars.apply("greater_equal", [key, fill.node], [keys.dtype] * 2, "bool")
     rival, dtypes = simplify(key, None, {loop.var: other}), [keys.dtype] * 2
     is_tie_won = scalars.all_of(
         scalars.apply("equal", [rival, key], dtypes, "bool"), scalars.integer("less", other, loop.var)
@@ -148,6 +147,12 @@ def _largest_in_list(value: Computed, count: Length) -> Operand:
         scalars.integer("less", place.var, own), scalars.integer("minimum", found, node_of(linear(own) - 1)), place.var
     )
     return settled(Computed(position, (*keys.axes[:-1], (place,)), "int64"))
+
+
+def _falls_below(key: Node, padding: Node, var: Var, own: Node, scope: Scope) -> bool:
+    """Whether whole numbers in the padding fall from below all items, as when the positions of a sort are sorted."""
+    start = linear(padding) + linear(var)
+    return not var.is_in(node_of(start)) and scope.proves(linear(key) - (start - linear(own)))
 
 
 def _is_descending(value: Computed, loop: Loop, outer: Scope) -> bool:

@@ -23,6 +23,7 @@ from tf2rank.hir.axes import (
 )
 from tf2rank.hir.builders.layout import opened
 from tf2rank.hir.builders.regrouping import runs_of
+from tf2rank.hir.dtypes import INTEGERS
 from tf2rank.hir.indexing import stack
 from tf2rank.hir.nodes import Item, Var, reads_batch
 from tf2rank.hir.proofs import scope_of
@@ -158,7 +159,15 @@ def along(value: Computed, axis: int, target: Axis) -> Computed:
         if not inside(loops[: shared + 1]).proves_equal(length_of(own[shared + 1 :]), length_of(loops[shared + 1 :])):
             break
         shared += 1
-    node = simplify(Item(sequence_of(own[shared:], value.node, value.dtype), address_of(loops[shared:])), scope)
+    if (
+        len(own) > 1
+        and value.dtype in INTEGERS
+        and reads_batch(value.node)
+        and linear(value.node) == linear(address_of(own))
+    ):
+        node = address_of(loops)  # a range, which needs no cell to be found again
+    else:
+        node = simplify(Item(sequence_of(own[shared:], value.node, value.dtype), address_of(loops[shared:])), scope)
     for part, loop in reversed(list(zip(target, loops, strict=True))):
         if isinstance(part, Dim) and isinstance(loop, Loop):
             node = stack(part.name, loop.var, loop.count, node, value.dtype, scope)

@@ -6,12 +6,13 @@ from itertools import groupby
 
 from tf2rank.hir import scalars, sizes
 from tf2rank.hir.assumptions import are_equally_long, assume
-from tf2rank.hir.axes import Axis, Dim, Loop, Part, blocks_of, length_of, loop_of, parts_of
+from tf2rank.hir.axes import Axis, Dim, Loop, Part, blocks_of, length_of, loop_of, loops_of, nest_of, parts_of
 from tf2rank.hir.builders.broadcasting import axes_for
 from tf2rank.hir.builders.layout import as_computed, opened, require_small, settled, with_variables
 from tf2rank.hir.builders.pairing import along
 from tf2rank.hir.builders.regrouping import with_parts
 from tf2rank.hir.folds import alone
+from tf2rank.hir.intervals import interval
 from tf2rank.hir.nodes import Var
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import simplify
@@ -54,6 +55,11 @@ def resolved_shape(shape: Sequence[Length], old: Sequence[Length]) -> list[Lengt
     if missing is None and (-1 in shape or not _are_as_many(old, shape)):
         if isinstance(total, sizes.Size) and (-1 in shape or not isinstance(given, sizes.Size)):
             raise CrossRow(f"reshapes {list(old)} to {list(shape)}, which holds for some batch sizes only")
+        if isinstance(total, sizes.Size) and not interval(node_of(total)).is_count:
+            raise Refusal(
+                "it makes lists whose lengths tf2rank cannot follow row by row, as of a RaggedFeature's ValueRowIds. "
+                "Give inner lists by their lengths, splits, starts or limits."
+            )
         raise Refusal(f"it cannot reshape {list(old)} to {list(shape)}. Check the shapes given with --shape.")
     return [missing if length == -1 and missing is not None else length for length in shape]
 
@@ -113,6 +119,9 @@ def _cell_by_cell(value: Computed, lengths: list[Length]) -> Operand:
     flat = Computed(value.node, (tuple(parts_of(value.axes[first : value.rank - kept])), *before, *after), value.dtype)
     template = Computed(Number(0), axes_for(lengths[first : len(lengths) - kept]), value.dtype)
     for axis in range(template.rank):
+        is_free = not any(loop.is_over_rows for loop in loops_of(before + template.axes + after))
+        if is_free and (nest := nest_of(template.shape[axis])):
+            template = Computed(Number(0), (*template.axes[:axis], nest, *template.axes[axis + 1 :]), value.dtype)
         template = opened(template, axis)
     clashes = {
         part.var: Var()

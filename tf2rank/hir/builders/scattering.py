@@ -3,6 +3,7 @@
 A result's cell is a fold over the updates that go to it. Where the positions tell which that is, no fold is left.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -27,9 +28,11 @@ from tf2rank.hir.axes import (
 from tf2rank.hir.builders.broadcasting import along_one_axis
 from tf2rank.hir.builders.gathering import lookup
 from tf2rank.hir.builders.layout import as_computed, in_order, settled
-from tf2rank.hir.dtypes import cell_of
+from tf2rank.hir.dtypes import FLOATS, cell_of
+from tf2rank.hir.indexing import by_cases
 from tf2rank.hir.monoids import COUNTING, neutral, solved
-from tf2rank.hir.nodes import Item, Monoid, Table, reads_batch
+from tf2rank.hir.nodes import Apply, Item, Monoid, Provided, Table, reads_batch
+from tf2rank.hir.proofs import Scope
 from tf2rank.hir.rewriting import choose, simplify, tidied
 from tf2rank.hir.sizes import Length, linear, node_of
 from tf2rank.hir.values import Computed, Operand, known
@@ -93,6 +96,8 @@ def _planned(
 
 def _add_axis(plan: _Plan, position: Node, length: Length | None) -> None:
     """The outer loops of the sources that the position keeps apart become loops of the result."""
+    for source in loops_of([plan.sources]):
+        position = by_cases(source.var, position, "int64", inside(plan.sources))
     for count in range(1, len(plan.sources) + 1):
         outer = plan.sources[:count]
         is_open = length is None and any(loop.is_over_rows for loop in loops_of([outer]))
@@ -174,7 +179,8 @@ def _combined(
         is_plain = isinstance(fill, Number) and (getattr(value, "value", 0), fill.value) == (1, 0)
         return scalars.cast(is_hit, "bool", dtype) if is_plain else scalars.select(is_hit, value, fill, dtype), hot
     if table is not None:
-        return folded(Monoid("sum", dtype), sources, tidied(lookup(ids, table, dtype) * value), scope), hot
+        sums = folded(Monoid("sum", dtype), sources, tidied(lookup(ids, table, dtype) * value), scope)
+        return _if_finite(sums, sources, value, dtype, scope), hot
     if not loops_of([sources]):
         exists = simplify(scalars.all_of(*(part.condition for part in sources if isinstance(part, Filter))), scope)
         return scalars.select(exists, value, fill, dtype), hot
@@ -189,3 +195,13 @@ def _combined(
             return node, hot
     exists = simplify(scalars.integer("greater", folded(COUNTING, sources, scalars.ONE, scope), 0), scope)
     return choose(exists, node, fill, dtype, scope), hot
+
+
+def _if_finite(sums: Node, sources: Axis, weight: Node, dtype: str, scope: Scope) -> Node:
+    """Sums of weighted one-hot rows. A weight that is not finite would spoil them all, by way of the rows' zeros."""
+    is_whole = isinstance(weight, Apply) and weight.op == "cast" and weight.dtypes[0] not in FLOATS
+    if dtype not in FLOATS or is_whole or (isinstance(weight, Number) and math.isfinite(weight.value)):
+        return sums
+    total = folded(Monoid("sum", dtype), sources, weight, scope)
+    message = f"node {sums.origin!r}: a weight that is summed by id is NaN or infinite"
+    return Provided(sums, build.call("fabs", total) < math.inf, message, dtype, Limit.INEXACT)
