@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow import raw_ops
 
 from tests.importer.harness import case, stand_in
-from tests.importer.inputs import floats, integers, weights
+from tests.importer.inputs import floats, integers, ragged, shaped, weights
 
 SUMS = {"atol": 1e-5}  # of up to 50 products of size 1, in another order than TensorFlow's
 
@@ -163,3 +163,45 @@ def resized(x, pixels):
         [resize(images=x, size=size, **mode) for resize in resizers for mode in modes for size in ([5, 3], [1, 10])],
         [resize(images=pixels, size=[4, 6]) for resize in resizers],
     ]
+
+
+CLICKS = ragged([[1, 2, 1], [3], [], [2, 3, 3, 1, 0, 2], [1, 0]], "int64")
+
+
+def _along_clicks(x):
+    return tf.tanh(tf.nn.conv1d(tf.gather(weights(4, 3), x).to_tensor(), weights(3, 3, 2), 1, "SAME") + 0.5)
+
+
+@case(x=CLICKS, **SUMS)
+def along_a_masked_list(x):
+    return tf.reduce_sum(_along_clicks(x) * tf.sequence_mask(x.row_lengths(), dtype=tf.float32)[..., None], 1)
+
+
+@case(x=CLICKS, **SUMS)
+def twice_along_a_masked_list(x):
+    mask = tf.sequence_mask(x.row_lengths(), dtype=tf.float32)[..., None]
+    return tf.reduce_sum(tf.nn.conv1d(_along_clicks(x) * mask, weights(3, 2, 2), 1, "SAME") * mask, 1)
+
+
+@case(x=CLICKS, refused="padded")
+def twice_along_a_list_that_is_masked_last(x):
+    mask = tf.sequence_mask(x.row_lengths(), dtype=tf.float32)[..., None]
+    return tf.reduce_sum(tf.nn.conv1d(_along_clicks(x), weights(3, 2, 2), 1, "SAME") * mask, 1)
+
+
+@case(x=CLICKS, refused="the padding counts")
+def along_a_list_and_its_padding(x):
+    return tf.reduce_sum(_along_clicks(x), 1)
+
+
+def _along_open_length(length):
+    def function(x):
+        kinds = [(3, 4, 1, "SAME"), (2, 2, 1, "VALID"), (3, 4, 2, "SAME"), (2, 4, 3, "VALID")]
+        results = [tf.nn.conv1d(x, weights(size, depth, 2), stride, padding) for size, depth, stride, padding in kinds]
+        return [tf.reduce_sum(tf.tanh(each), 1) for each in results]
+
+    function.__name__ = f"along_an_open_length_of_{length}"
+    return case(x=shaped(floats(3, length, 4).values, (None, None, 4)), **SUMS)(function)
+
+
+odd_length, even_length = map(_along_open_length, (5, 6))

@@ -8,9 +8,11 @@ import numpy as np
 
 from tf2rank.hir.axes import Dim
 from tf2rank.hir.builders.layout import as_computed, in_order, require_small
-from tf2rank.hir.builders.movement import fixed_length, pad, take
+from tf2rank.hir.builders.movement import fixed_length, pad, stretch, take
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.refusal import Refusal
+from tf2rank.hir.rewriting import calculate
+from tf2rank.hir.sizes import Length
 from tf2rank.hir.values import Computed, Operand
 from tf2rank.ir.tensor import Array
 
@@ -48,6 +50,21 @@ def slide(length: int, size: int, stride: int, dilation: int, padding: bytes | S
         missing = max(0, (-(-length // stride) - 1) * stride + bare.reach - length)
         return bare._replace(before=missing // 2, after=missing - missing // 2)
     return bare if padding == b"VALID" else bare._replace(before=int(padding[0]), after=int(padding[1]))
+
+
+def taps(value: Operand, axis: int, each: Slide, fill: Operand, is_same: bool = False) -> list[Operand]:
+    """Along a list of open length: for each cell of a window, the list of that cell in all windows."""
+    length = value.shape[axis]
+    before: Length = each.before
+    after: Length = each.after
+    if is_same and each.stride > 1:  # then the padding depends on what the last stride leaves over
+        missing = calculate(
+            "maximum", each.reach - 1 - calculate("floor_mod", length + each.stride - 1, each.stride), 0
+        )
+        after = missing - (before := calculate("floor_div", missing, 2))
+    count = calculate("maximum", calculate("floor_div", before + length + after - each.reach, each.stride) + 1, 0)
+    whole = pad(value, axis, before, after, fill)
+    return [stretch(whole, axis, start, count, each.stride) for start in range(0, each.reach, each.dilation)]
 
 
 def lengths_of(value: Operand, axes: Sequence[int]) -> list[int]:

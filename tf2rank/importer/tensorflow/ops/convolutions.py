@@ -5,15 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from tf2rank.hir import sizes
+from tf2rank.hir.axes import has_rows
 from tf2rank.hir.builders.contraction import einsum
-from tf2rank.hir.builders.convolution import convolved
+from tf2rank.hir.builders.convolution import convolved, convolved_taps
+from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import pad, take
 from tf2rank.hir.builders.reshaping import expand_dims, move_axis, reshape, transpose
-from tf2rank.hir.builders.windows import Slide, for_each_image, lengths_of, slide, windows
+from tf2rank.hir.builders.windows import Slide, for_each_image, lengths_of, slide, taps, windows
 from tf2rank.hir.refusal import Refusal
 from tf2rank.hir.values import Operand, Value, known
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
+
+_WIDEST_ALONG_LIST = 64  # each cell of such a window is a product of its own
 
 
 def _has_channels_first(op: Op) -> bool:
@@ -41,6 +45,22 @@ def _is_dense_layer(op: Op, value: Operand, kernel: Operand) -> bool:
     return stays and set(kernel.shape[:-2]) == {1} and kernel.shape[-2] == value.shape[-1]
 
 
+def _along_list(op: Op, value: Operand, kernel: Operand) -> Operand | None:
+    """A Conv1D along a list of open length. TensorFlow gives it a second axis of space, with one cell."""
+    count, (rows, *space, channels) = kernel.rank - 2, value.shape
+    window = lengths_of(kernel, range(count))
+    if isinstance(space[-1], int) or has_rows(as_computed(value).axes[count]) or window[-1] > _WIDEST_ALONG_LIST:
+        return None
+    *others, along = _slides(op, [1] * count, window)
+    if any(length != 1 for length in space[:-1]) or any(
+        (each.size, each.places) != (1, 1) or each.before for each in others
+    ):
+        return None
+    lists, is_same = reshape(value, [rows, space[-1], channels]), op.attrs["padding"] == b"SAME"
+    result = convolved_taps(taps(lists, 1, along, known(0, value.dtype), is_same), reshape(kernel, kernel.shape[-3:]))
+    return reshape(result, [rows, *space[:-1], *result.shape[1:]])
+
+
 def _convolution(op: Op, kernel: Operand) -> Operand:
     count = kernel.rank - 2
     value = move_axis(op[0], op[0].rank - count - 1, -1) if _has_channels_first(op) else op[0]
@@ -49,8 +69,12 @@ def _convolution(op: Op, kernel: Operand) -> Operand:
         result = einsum(value, [*others, "k"], reshape(kernel, kernel.shape[-2:]), "kf", [*others, "f"])
     else:
         batch, image = value.shape[: -count - 1], value.shape[-count - 1 :]
-        slides = _slides(op, lengths_of(value, range(-count - 1, -1)), lengths_of(kernel, range(count)))
-        result = convolved(reshape(value, [sizes.product(batch), *image]), kernel, slides)
+        value = reshape(value, [sizes.product(batch), *image])
+        if (along_list := _along_list(op, value, kernel)) is not None:
+            result = along_list
+        else:
+            slides = _slides(op, lengths_of(value, range(1, count + 1)), lengths_of(kernel, range(count)))
+            result = convolved(value, kernel, slides)
         result = reshape(result, [*batch, *result.shape[1:]])
     result = kept_exact(op, result)
     return move_axis(result, result.rank - 1, -count - 1) if _has_channels_first(op) else result
