@@ -116,3 +116,34 @@ def test_values_and_lengths_in_an_example(tmp_path):
     for sizes in ([1], [3, -1]):
         with pytest.raises(tf2rank.Error, match="length"):
             model({"items": [[1, 2]], "sizes": [sizes]})
+
+
+def partitioned(partition):
+    feature = tf.io.RaggedFeature(tf.int64, "items", [getattr(tf.io.RaggedFeature, partition)("offsets")])
+    return lambda records: of_ids(tf.io.parse_example(records, {"baskets": feature})["baskets"])
+
+
+@pytest.mark.parametrize(
+    ("partition", "part"), [("RowSplits", slice(None)), ("RowStarts", slice(-1)), ("RowLimits", slice(1, None))]
+)
+def test_values_and_offsets_in_an_example(tmp_path, partition, part):
+    model = exported(tmp_path, score := partitioned(partition), tf.TensorSpec([None], tf.string, "records"))
+    rows = [
+        {"items": [item for basket in row for item in basket], "offsets": np.cumsum([0, *map(len, row)])[part].tolist()}
+        for row in BASKETS
+    ]
+    records = [serialize(row, None, {}) for row in rows]
+    np.testing.assert_allclose(model({"records": records})["y"], score(records), 1e-5)
+    for splits in ([1, 1, 1], [0, 2, 1, 2], [0, 3, 2], [0, -1, 2], [0, 2**31 - 1, 2], [0]):
+        with pytest.raises(tf2rank.Error, match="offsets"):
+            model({"items": [[1, 2]], "offsets": [splits[part]]})
+
+
+def test_row_ids_in_an_example_are_refused(tmp_path):
+    with pytest.raises(tf2rank.Error, match="ValueRowIds"):
+        exported(tmp_path, partitioned("ValueRowIds"), tf.TensorSpec([None], tf.string, "records"))
+
+
+def test_three_ragged_axes_are_refused(tmp_path):
+    with pytest.raises(tf2rank.Error, match="over two ragged axes"):
+        exported(tmp_path, lambda x: of_ids(tf.reduce_sum(x, 3)), tf.RaggedTensorSpec([None] * 4, tf.int64, 3))

@@ -103,6 +103,9 @@ def groupings(saved: SavedModel, inputs: Mapping[str, TensorInfo]) -> Iterator[G
         for place, groups in ((0, sure), (len(ordered) + 1, nested)):
             if groups:
                 ordered.insert(place, grouping(likeliest, groups))
+        for group in sure:  # a third level does not convert, but it is then the true cause
+            for third in (name for name in _neighbours(group.parts[-1], 1) if uses.get(name, [])[:1] == ["splits"]):
+                ordered.append(grouping(likeliest, [group._replace(parts=(*group.parts, third))]))
     return iter(dict.fromkeys(ordered))
 
 

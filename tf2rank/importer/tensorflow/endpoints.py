@@ -35,6 +35,10 @@ class Source:
         """Whether it is a list of lists for each row."""
         return self.composite == "ragged" and self.partition == "splits" and len(self.tensors) == 3
 
+    @property
+    def is_too_deep(self) -> bool:
+        return self.composite == "ragged" and len(self.tensors) > 3
+
 
 @dataclass(frozen=True)
 class Sink:

@@ -151,6 +151,8 @@ def _lists(context: Context, source: Source, rows: Mapping[int, RowPart], side: 
 
 
 def _listed(context: Context, source: Source, rows: Mapping[int, RowPart], side: Side) -> list[Value]:
+    if source.is_too_deep:
+        raise Refusal("it has over two ragged axes, and tf2rank takes at most lists of lists. Merge or pool one first.")
     item_shape = (source.shape or ())[len(rows) + 1 :]
     is_usual = bool(source.parts) or len(source.tensors) == 2 if source.composite == "ragged" else not item_shape
     if list(rows) != list(range(len(rows))) or not rows or None in item_shape or not is_usual:

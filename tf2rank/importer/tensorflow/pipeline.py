@@ -55,7 +55,8 @@ def import_model(saved: SavedModel, request: Request, has_one_query: bool = Fals
         tried.append((endpoints, _import(saved, request, endpoints, has_one_query)))
         if not tried[-1][1].problems:
             break
-    endpoints, attempt = max(tried, key=lambda pair: _progress(pair[1]))
+    is_too_deep = any(source.is_too_deep for source in endpoints.sources)
+    endpoints, attempt = tried[-1] if is_too_deep else max(tried, key=lambda pair: _progress(pair[1]))
     context = attempt.context
     if attempt.problems or attempt.result is None:
         raise Unconvertible(str(saved.folder), with_true_causes(attempt.problems, context))

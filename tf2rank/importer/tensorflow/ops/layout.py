@@ -10,6 +10,7 @@ from tf2rank.hir.axes import BATCH, Loop, inside
 from tf2rank.hir.builders import movement, reshaping
 from tf2rank.hir.builders.broadcasting import broadcast_to
 from tf2rank.hir.builders.layout import as_computed, settled
+from tf2rank.hir.builders.partitions import joined_offsets
 from tf2rank.hir.nodes import ROW_COUNT, Apply
 from tf2rank.hir.refusal import CrossRow, Refusal
 from tf2rank.hir.rewriting import simplify
@@ -55,7 +56,9 @@ def invert_permutation(op: Op) -> Value:
 
 @lowers("ConcatV2")
 def concat_v2(op: Op) -> Value:
-    return _continued(movement.concat(op.operands[:-1], op.integer(-1)))
+    parts = op.operands[:-1]
+    splits = joined_offsets(*parts) if len(parts) == 2 else None
+    return splits or _continued(movement.concat(parts, op.integer(-1)))
 
 
 def _continued(joined: Operand) -> Operand:
