@@ -70,7 +70,7 @@ def test_tables(baskets):
     (name,) = model.inputs
     assert str(model.inputs[name]) == f"{name}: list of lists of int64"
     table = pyarrow.table({name: BASKETS})
-    for rows in (table, table.to_pandas(), {name: [row or None for row in BASKETS]}):
+    for rows in (table, table.to_pandas(), {name: [[each or None for each in row] or None for row in BASKETS]}):
         np.testing.assert_allclose(model.rank({}, rows), expected, 1e-5)
     np.testing.assert_allclose(model.rank({}, table[2:3]), expected[2:3], 1e-5)
 
@@ -87,7 +87,7 @@ def test_files(baskets, suffix, capsys):
     assert tf2rank.verify(folder / "saved", package=folder / "app", inputs=file)
 
 
-@pytest.mark.parametrize("rows", [[[1, 2]], [[[1], 2]], [3], 3])
+@pytest.mark.parametrize("rows", [[[1, 2]], [[[1], 2]], [3], 3, tf.ragged.constant([[1], [2, 3]], tf.int64)])
 def test_a_flat_list_is_an_error(baskets, rows):
     (name,) = baskets[1].inputs
     with pytest.raises(tf2rank.Error, match="list of lists"):

@@ -56,7 +56,7 @@ def _lists_of_lists(feature: Feature, cells: Sequence[Any], style: Style) -> Arr
     for row, cell in enumerate(cells):
         try:
             lists = [] if is_absent(cell, feature, style) else _json(cell, style) if isinstance(cell, str) else cell
-            if not isinstance(lists, list) or not all(isinstance(each, list) for each in lists):
+            if not isinstance(lists, list) or not all(isinstance(each, list | None) for each in lists):
                 raise ValueError(f"{cell!r:.60} is no list of lists; write it as JSON, like [[1, 2], [3]]")
             rows[row] = list(_cell_by_cell(inner_feature(feature), lists, style, frozenset()))
         except (ValueError, CellError) as error:

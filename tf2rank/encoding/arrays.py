@@ -13,7 +13,7 @@ from tf2rank.encoding.column import DTYPES, OBJECT, Column, lengths_of, splits_o
 from tf2rank.encoding.entries import Entries
 from tf2rank.encoding.frames import plain
 from tf2rank.encoding.interface import Feature
-from tf2rank.encoding.nested import inner_feature, packed, stored_feature
+from tf2rank.encoding.nested import cut, inner_feature, packed, stored_feature
 from tf2rank.encoding.packed import Packed
 from tf2rank.errors import InputError
 from tf2rank.ir.tensor import Array
@@ -270,17 +270,16 @@ def list_feature_column(feature: Feature, rows: Any) -> Column:
 
 
 def _nested_column(feature: Feature, rows: Any) -> Column:
-    if hasattr(rows, "row_splits"):
-        lists, splits = rows.values, row_splits(rows, feature.name)
-    else:
-        rows = plain(rows, feature)
-        rows = [() if row is None else row for row in rows] if is_sequence(rows) else [None]
-        lists = list(chain.from_iterable(rows)) if all(map(is_sequence, rows)) else [None]
-        if not all(map(is_sequence, lists)):
+    def as_lists(value: Any) -> list[Any]:
+        if hasattr(value, "row_splits"):
+            return cut(as_lists(value.values), row_splits(value, feature.name).tolist())
+        if value is not None and not is_sequence(value):
             raise InputError(f"{feature.name!r} needs a list of lists for each row, like [[a, b], [c]]")
-        splits = splits_of(np.array(list(map(len, rows)), np.intp))
-    texts = packed(list_feature_column(inner_feature(feature), lists))
-    return items_column(stored_feature(feature), texts.values, splits)
+        return list(_items(value))
+
+    rows = list(map(as_lists, as_lists(rows if hasattr(rows, "row_splits") else plain(rows, feature))))
+    texts = packed(list_feature_column(inner_feature(feature), list(map(as_lists, chain.from_iterable(rows)))))
+    return Column(texts.values, splits_of(np.array(list(map(len, rows)), np.intp)))
 
 
 def _need_no_printed_lists(feature: Feature, rows: Any) -> None:
