@@ -208,10 +208,21 @@ def test_a_safe_lookup_of_a_sparse_input_reads_one_raw_field_and_allows_gaps(tmp
     np.testing.assert_allclose(model(given)["output_0"], expected, 1e-5, 1e-6)
 
 
-def test_a_sequence_column_keeps_its_field_in_order_where_it_is_only_pooled(tmp_path):
-    def serve(seen):
-        return tf.reduce_sum(tf.nn.safe_embedding_lookup_sparse(TABLE, tf.sparse.expand_dims(seen, 2)), 1)
+def sequence_column(seen):
+    return tf.reduce_sum(tf.nn.safe_embedding_lookup_sparse(TABLE, tf.sparse.expand_dims(seen, 2)), 1)
 
+
+def greatest_one_hot(seen):
+    return tf.reduce_max(tf.one_hot(Ragged.from_sparse(seen), 8), 1)
+
+
+def mask_times_rows(seen):
+    ids = Ragged.from_sparse(seen)
+    return tf.sequence_mask(ids.row_lengths(), dtype=tf.float32)[:, None] @ tf.gather(TABLE, ids.to_tensor())
+
+
+@pytest.mark.parametrize("serve", [sequence_column, greatest_one_hot, mask_times_rows])
+def test_a_list_that_was_released_as_fed_in_order_stays_so(tmp_path, serve):
     saved(tmp_path, serve, tf.SparseTensorSpec([None, None], tf.int64))
     (document,) = tf2rank.convert(tmp_path).encode_documents({"seen": [[4, 1]]}, ids=["a"])
     addresses = [cell["address"] for cell in document["fields"]["seen"]["cells"]]

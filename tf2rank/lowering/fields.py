@@ -10,7 +10,7 @@ from tf2rank.encoding import steps
 from tf2rank.encoding.interface import KEY, POSITION, Field, Form, Step
 from tf2rank.hir.dtypes import cell_of
 from tf2rank.hir.memo import Memo
-from tf2rank.hir.nodes import hashable
+from tf2rank.hir.nodes import Feature, hashable
 from tf2rank.hir.refusal import Refusal
 from tf2rank.ir import build
 from tf2rank.ir.nodes import Input, Node, Number, Reduce, Side, originating_in
@@ -20,8 +20,12 @@ from tf2rank.ir.walk import postorder, substitute
 _LABEL_DIMENSIONS = {Form.LABEL: [KEY], Form.BAG: [KEY], Form.SEQUENCE: [KEY, POSITION]}
 _SUFFIXES = {"cross_state": "hash_bits", "cross_share": "hash_bits", "count": "count", "range": "position"}
 
-# Lists that earlier releases fed in order even where it does not matter. Documents hold them with that type.
-fed_in_order: Memo[Step, None] = Memo()
+_fed_in_order: Memo[Step, None] = Memo()
+
+
+def feed_in_order(value: Node) -> None:
+    """Earlier releases fed the value's lists in order, though that may not matter. Documents hold them so."""
+    _fed_in_order().update(dict.fromkeys(node.step for node in postorder([value]) if isinstance(node, Feature)))
 
 
 class Present(Node):
@@ -58,7 +62,7 @@ class Fields:
 
     def labels(self, step: Step, form: Form, side: Side, is_plain: bool) -> Node:
         """The step's values as labels. `is_plain` tells that those which matter need no escaping."""
-        if form is Form.BAG and step in fed_in_order():
+        if form is Form.BAG and step in _fed_in_order():
             return Reduce(self.labels(step, Form.SEQUENCE, side, is_plain), "sum", [POSITION])
         return self._input(step, form, tensor_type("float", dict.fromkeys(_LABEL_DIMENSIONS[form])), side, is_plain)
 

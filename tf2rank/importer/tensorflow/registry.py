@@ -107,15 +107,18 @@ class Op:
         """A refusal of one output only."""
         return Failed(Problem(self.path, self.type, reason))
 
-    def check(self, condition: Operand, message: str, limit: Limit | None = None) -> None:
-        """Have Python raise, as TensorFlow does, for a row in which any cell of the condition is false."""
-        if self.guard is None or not isinstance(self.guard, Number) or self.guard.value:
-            self.require(in_every_cell(condition, self.guard), message, limit)
+    def check(self, condition: Operand, message: str, only_for: object = None, *, limit: Limit | None = None) -> None:
+        """Have Python raise, as TensorFlow does, for a row in which any cell of the condition is false.
 
-    def require(self, holds: Node, message: str, limit: Limit | None = None) -> None:
+        `only_for` is taken for plugins that pass it, and has no effect: the check always runs.
+        """
+        if self.guard is None or not isinstance(self.guard, Number) or self.guard.value:
+            self.require(in_every_cell(condition, self.guard), message, limit=limit)
+
+    def require(self, condition: Node, message: str, only_for: object = None, *, limit: Limit | None = None) -> None:
         """As `check`, for a scalar node, in all rows."""
-        if not scalars.is_true(holds):
-            self.frame.context.add_check(f"node {self.path!r}: {message}", holds, limit)
+        if not scalars.is_true(condition):
+            self.frame.context.add_check(f"node {self.path!r}: {message}", condition, limit)
 
 
 Lowering: TypeAlias = Callable[[Op], Outputs]

@@ -206,7 +206,7 @@ class _Scan:
             return
         cap = self._op.frame.context.max_list_length
         message = f"a list that it steps through has over {cap} items; raise --max-list-length"
-        self._op.require(scalars.integer("less_equal", self._own, cap), message, Limit.LIST_LENGTH)
+        self._op.require(scalars.integer("less_equal", self._own, cap), message, limit=Limit.LIST_LENGTH)
         self._op.frame.context.budget.add_nodes(
             cap * len(postorder(steps.values(), lambda node: not node.free & var.names))
         )

@@ -25,7 +25,7 @@ def cast(op: Op) -> Value:
     source, target = op[0].dtype, unquantized(op.attrs["DstT"])
     if (source, target) == ("int64", "int32") and isinstance(value := op[0], Computed) and _is_cut_to_list(value):
         lowest = int(limits_of(target)[0])
-        op.check(compare(">=", value, known(lowest, source)), f"a length is below {lowest}", Limit.INEXACT)
+        op.check(compare(">=", value, known(lowest, source)), f"a length is below {lowest}", limit=Limit.INEXACT)
         return Computed(value.node, value.axes, target)
     result = casting.cast(op[0], target)
     may_be_negative = source.startswith("int")

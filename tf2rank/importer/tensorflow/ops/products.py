@@ -7,9 +7,11 @@ from tf2rank.hir.builders.casting import cast
 from tf2rank.hir.builders.elementwise import multiply, subtract
 from tf2rank.hir.builders.movement import fixed_length, take
 from tf2rank.hir.builders.reshaping import reshape, transpose
-from tf2rank.hir.values import Operand, Value
+from tf2rank.hir.nodes import Lookup
+from tf2rank.hir.values import Computed, Operand, Value
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
+from tf2rank.lowering.fields import feed_in_order
 
 
 @lowers("MatMul", "SparseMatMul")
@@ -21,6 +23,8 @@ def matmul(op: Op) -> Value:
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmul(op: Op) -> Value:
     left, right = (cast(value, op.attrs.get("Tout", value.dtype)) for value in op.operands)
+    if isinstance(right, Computed) and isinstance(right.node, Lookup):
+        feed_in_order(right.node)
     return kept_exact(op, contraction.matmul(left, right, op.attrs["adj_x"], op.attrs["adj_y"]))
 
 

@@ -102,7 +102,7 @@ def scatter_over(op: Op) -> Value:
     if not _is_constant(op, 1, op[0].shape):
         ones = broadcast_to(known(1, "int64"), op[1].shape[:-1])
         counts = _scattered(op, 1, ones, op[0].shape[: fixed_length(op[1], -1, "reads indices")], "sum")
-        op.check(compare("<=", counts, known(1, "int64")), "several updates go to one place", Limit.INEXACT)
+        op.check(compare("<=", counts, known(1, "int64")), "several updates go to one place", limit=Limit.INEXACT)
         is_set = reshape(compare(">", counts, known(0, "int64")), [*counts.shape, *[1] * (op[0].rank - counts.rank)])
         return select(is_set, _scattered(op, 1, op[2], op[0].shape, ONLY), op[0])
     (targets, count), updates = _targets(op, 1, op[0].shape), _flat_updates(op, 1, op[2])

@@ -12,14 +12,16 @@ from tf2rank.hir.builders.reduction import finite_neutral, reduce
 from tf2rank.hir.builders.reshaping import reshape
 from tf2rank.hir.builders.scattering import scatter
 from tf2rank.hir.dtypes import FLOATS
+from tf2rank.hir.nodes import Lookup
 from tf2rank.hir.padding import is_finite
 from tf2rank.hir.sizes import Length
-from tf2rank.hir.values import Known, Operand, Value, known
+from tf2rank.hir.values import Computed, Known, Operand, Value, known
 from tf2rank.importer.tensorflow.ops.gathers import gathered, require_in_range
 from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, lowers
 from tf2rank.ir.build import call
 from tf2rank.ir.tensor import Array
+from tf2rank.lowering.fields import feed_in_order
 
 _AGGREGATORS = {"Sum": "sum", "Mean": "sum", "SqrtN": "sum", "Max": "max", "Min": "min", "Prod": "prod"}
 
@@ -47,6 +49,8 @@ def _segments(op: Op, kind: str, data: Operand, ids: Operand, count: Length | No
     aggregator, dtype, is_unsorted = _AGGREGATORS[kind], data.dtype, op.type.startswith("Unsorted")
     if count is not None:  # an unsorted one drops negative ids
         require_in_range(op, maximum(ids, known(0, "int64")) if is_unsorted else ids, count, "a segment id")
+    if kind == "Max" and isinstance(data, Computed) and isinstance(data.node, Lookup):
+        feed_in_order(data.node)
     empty = known(finite_neutral(aggregator, dtype) if is_unsorted or kind == "Prod" else 0, dtype)
     result = _combined(data, ids, count, aggregator, empty)
     result = kept_exact(op, result) if aggregator in ("sum", "prod") else result

@@ -47,7 +47,12 @@ def call_module(op: Op) -> Work[Outputs]:
     yield from ()
     context = op.frame.context
     host = stablehlo.Host(
-        op.path, context.budget, Integers(partial(kept_exact, op)), op.check, context.module_ops, partial(_trace, op)
+        op.path,
+        context.budget,
+        Integers(partial(kept_exact, op)),
+        lambda condition, message, limit: op.check(condition, message, limit=limit),
+        context.module_ops,
+        partial(_trace, op),
     )
     outputs = stablehlo.call_module(op.attrs, [partial(read, index) for index in range(len(op.inputs))], host)
     return [Lazy(op.path, partial(lazily, index)) for index in range(len(outputs))]

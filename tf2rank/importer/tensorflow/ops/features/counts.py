@@ -63,7 +63,7 @@ def _size(op: Op, ids: Operand, size: Length) -> Length:
     for least in (linear(operand) for node in reversed(limits) for operand in node.operands):
         if least != 0 and scope_of().knowing(least - 1 - greatest).proves_equal(size, least):
             message = f"an id to count is not below {least if isinstance(least, int) else 'the minlength'}"
-            op.check(compare("<", ids, known(least, ids.dtype)), message, Limit.BATCH)
+            op.check(compare("<", ids, known(least, ids.dtype)), message, limit=Limit.BATCH)
             return least
     return size
 

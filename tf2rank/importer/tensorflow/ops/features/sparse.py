@@ -13,7 +13,7 @@ from tf2rank.hir.builders.layout import as_computed
 from tf2rank.hir.builders.movement import concat
 from tf2rank.hir.builders.reshaping import axis_number, expand_dims, reshape, resolved_shape, transpose
 from tf2rank.hir.builders.scattering import ONLY, grouped, scatter
-from tf2rank.hir.nodes import Feature, Var
+from tf2rank.hir.nodes import Var
 from tf2rank.hir.refusal import CrossRow
 from tf2rank.hir.rewriting import calculate, simplify
 from tf2rank.hir.sizes import Length, linear, node_of, product
@@ -23,8 +23,7 @@ from tf2rank.importer.tensorflow.ops.overflow import kept_exact
 from tf2rank.importer.tensorflow.registry import Op, Outputs, lowers
 from tf2rank.importer.tensorflow.sparse import columns_of, sparse_tensor
 from tf2rank.ir.nodes import Number
-from tf2rank.ir.walk import postorder
-from tf2rank.lowering.fields import fed_in_order
+from tf2rank.lowering.fields import feed_in_order
 
 
 def raveled(columns: Sequence[Operand], shape: Sequence[Length]) -> Operand:
@@ -90,8 +89,7 @@ def _filled(
     parts = grouped([*columns[1:], values], columns[0], rows)
     outer, inner = parts[0].axes
     if not has_rows(outer) and not loops_of([inner]):  # a sequence column, which looks up each step alone
-        features = (node for node in postorder([parts[-1].node]) if isinstance(node, Feature))
-        fed_in_order().update(dict.fromkeys(feature.step for feature in features))
+        feed_in_order(parts[-1].node)
     is_empty = simplify(scalars.integer("equal", node_of(length_of(inner)), 0))
     fills = [known(0, "int64")] * (len(parts) - 1) + [default]
     parts = [Computed(address_of(outer), parts[0].axes, "int64"), *parts]

@@ -240,7 +240,7 @@ def _find_stored(op: Op) -> Value:
         compare(">=", Computed(rows.node, with_repeats, "int64"), known(0, "int64")),
         "an id is not in the dynamic embedding, whose initializer then draws random numbers; export the model with "
         'initializer="zeros"',
-        Limit.BATCH,
+        limit=Limit.BATCH,
     )
     return _rows_or_default(found.values, rows, known(0, found.values.dtype))
 
