@@ -137,11 +137,6 @@ def has_rows(axis: Axis) -> bool:
     return not is_plain(axis) and all(isinstance(part, Dim) or getattr(part, "is_over_rows", False) for part in axis)
 
 
-def is_ragged(axis: Sequence[Part]) -> bool:
-    """Whether one of its parts depends on another."""
-    return len(blocks_of(axis)) < len(axis)
-
-
 def node_in(part: Part) -> Node:
     return part.condition if isinstance(part, Filter) else part.count if isinstance(part, Loop) else Number(part.length)
 
